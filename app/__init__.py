@@ -1,0 +1,1 @@
+"""Pyrafill: a REST service that fills the gaps in matrices and tables."""
