@@ -29,8 +29,8 @@ class Evidence:
     def outside(self, standardized: Floats) -> Mask:
         """The rows with a cell further beyond its column's training range than that range is wide."""
         width = self.high - self.low
-        far: Mask = ((standardized < self.low - width) | (standardized > self.high + width)).any(axis=1)
-        return far
+        far = (standardized < self.low - width) | (standardized > self.high + width)
+        return np.asarray(far.any(axis=1))
 
 
 def find_evidence(standardized: Floats) -> Evidence:

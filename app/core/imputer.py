@@ -157,5 +157,5 @@ def _take(matrix: Any, columns: Indices) -> Any:
     return matrix if len(columns) == matrix.shape[1] else matrix.take(columns, axis=1)
 
 
-def _where(flags: Mask) -> tuple[int, ...]:
+def _where(flags: Mask | np.bool_) -> tuple[int, ...]:
     return tuple(np.flatnonzero(flags).tolist())

@@ -55,7 +55,7 @@ def fit_scaling(matrix: Floats, mode: Standardize, groups: Indices) -> Scaling:
     if mode == "none" and np.nanmax(np.abs(matrix)) > LARGEST_STANDARDIZED:
         raise InvalidInputError(
             "values_too_large",
-            f'Values beyond {LARGEST_STANDARDIZED:g} overflow unless standardized. Set `standardize` to "columns".',
+            f'Values beyond {LARGEST_STANDARDIZED:g} overflow as they are. Set `standardize` to "columns".',
         )
     mean, deviation = column_moments(matrix)
     # A category's indicators share one scale, so that it weighs as one column and rare labels do not rule.
