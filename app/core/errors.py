@@ -1,7 +1,8 @@
 """Failures that a caller can act on. The API maps each class to a status."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 MAX_PLACES = 20
 
@@ -16,15 +17,26 @@ class Place:
     field: str | None = None
 
 
+@dataclass(frozen=True)
+class Remedy:
+    """A way out of an error: `options`, merged into the request's, settle it."""
+
+    label: str
+    options: Mapping[str, Any]
+
+
 class PyrafillError(Exception):
     """A failure with a stable `code`, and a `detail` that names the cause and the remedy."""
 
-    def __init__(self, code: str, detail: str, places: Sequence[Place] = ()) -> None:
+    def __init__(
+        self, code: str, detail: str, places: Sequence[Place] = (), remedies: Sequence[Remedy] = ()
+    ) -> None:
         self.code = code
         self.detail = detail
         self.places = tuple(places[:MAX_PLACES])
+        self.remedies = tuple(remedies)
         # The arguments rebuild the error when it crosses from a worker.
-        super().__init__(code, detail, self.places)
+        super().__init__(code, detail, self.places, self.remedies)
 
     def __str__(self) -> str:
         return self.detail
