@@ -125,9 +125,7 @@ def impute(problem: Problem, runtime: Runtime) -> Imputation:
     if len(used) == 0:
         raise InvalidInputError("no_known_cell", "Every cell is missing. Send at least one known value.")
     present_groups, used_groups = np.unique(groups[used], return_inverse=True)
-    mode = problem.parameters.standardize or (
-        "none" if problem.parameters.refers_to_raw_matrix() else "columns"
-    )
+    mode = problem.parameters.scaling_mode()
     known_columns = _take(matrix, used)
     scaling = fit_scaling(known_columns, mode, used_groups)
     units = scaling.units(known_columns)

@@ -31,6 +31,9 @@ class Parameters(BaseModel):
         """Whether a given rank, penalty or width makes `"none"` the default of `standardize`."""
         return False
 
+    def scaling_mode(self) -> Standardize:
+        return self.standardize or ("none" if self.refers_to_raw_matrix() else "columns")
+
 
 @dataclass(frozen=True)
 class Context:
