@@ -1,0 +1,1 @@
+"""HTTP: routes, access, and the one place that knows statuses."""

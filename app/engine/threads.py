@@ -1,0 +1,82 @@
+"""A worker's use of the cores: its share of those that the other workers leave idle."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from threadpoolctl import ThreadpoolController
+
+from app.core.runtime import Item, Result, Shared
+
+# A job is large, and worth more threads, if it starts with so many bytes or has run for so long.
+_LARGE_BYTES = 100_000
+_LARGE_SECONDS = 0.05
+
+
+class Threads:
+    def __init__(self, cpus: int, busy_workers: Callable[[], int]) -> None:
+        self._cpus = cpus
+        self._busy_workers = busy_workers
+        self._blas = ThreadpoolController().lib_controllers
+        self._blas_threads = 0
+        self._executor = ThreadPoolExecutor(cpus)
+        self._turn = threading.Condition()
+        self._pieces_running = 0
+        self._mapping = False
+        self._large_from = 0.0
+
+    def begin(self, job_bytes: int) -> None:
+        self._large_from = 0 if job_bytes >= _LARGE_BYTES else time.monotonic() + _LARGE_SECONDS
+        self.adjust()
+
+    def share(self) -> int:
+        if time.monotonic() < self._large_from:
+            return 1
+        return max(1, self._cpus // max(1, self._busy_workers()))
+
+    def adjust(self) -> None:
+        """Give BLAS the present share, unless a map's threads have it."""
+        if not self._mapping:
+            self._set_blas(self.share())
+
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item]
+    ) -> Iterator[Result]:
+        for index, item in enumerate(items):
+            if not self._mapping and index + 1 < len(items) and self.share() > 1:
+                yield from self._map_on_threads(partial(function, shared), items[index:])
+                return
+            self.adjust()
+            yield function(shared, item)
+
+    def _map_on_threads(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        self._mapping = True
+        self._set_blas(1)
+        try:
+            yield from self._executor.map(partial(self._run_in_turn, function), items)
+        finally:
+            # After a failure some pieces still run, and must not spill into the next job.
+            with self._turn:
+                self._turn.wait_for(lambda: self._pieces_running == 0)
+            self._mapping = False
+            self.adjust()
+
+    def _run_in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
+        """The share shrinks when another worker gets a job, so each piece asks anew."""
+        with self._turn:
+            self._turn.wait_for(lambda: self._pieces_running < self.share())
+            self._pieces_running += 1
+        try:
+            return function(item)
+        finally:
+            with self._turn:
+                self._pieces_running -= 1
+                self._turn.notify_all()
+
+    def _set_blas(self, threads: int) -> None:
+        if threads != self._blas_threads:
+            self._blas_threads = threads
+            for library in self._blas:
+                library.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""Alembic migrations, which each start applies."""
