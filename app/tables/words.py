@@ -1,0 +1,80 @@
+"""The cells of a column that are not numbers: labels, markers and mistakes."""
+
+from collections import Counter
+from itertools import compress
+
+import numpy as np
+
+from app.core.arrays import Floats
+from app.core.errors import InvalidInputError, Remedy
+from app.tables.grid import Cell, Grid, Label, shown
+from app.tables.markers import is_standard
+from app.tables.schema import UNSEEN, Schema, label_key
+
+_OFFERED_WORDS = 3
+_OFFERED_LENGTH = 20
+
+
+def gap_keys(schema: Schema, index: int) -> set[str]:
+    """The `label_key`s that stand for a gap in a column of text."""
+    return {*map(label_key, schema.markers_of(index)), *schema.text_markers}
+
+
+def stray_words(grid: Grid, schema: Schema, index: int) -> Counter[Label]:
+    """What keeps a column from being numbers."""
+    found = Counter(compress(grid.cells(index), np.isnan(grid.numbers[:, index]).tolist()))
+    # `cell != cell` is JSON's NaN.
+    words = Counter({cell: count for cell, count in found.items() if cell is not None and cell == cell})
+    for marker in grid.markers.get(index, ()):
+        words.pop(marker, None)
+    if declared := set(map(label_key, schema.markers_of(index))):
+        for word in [word for word in words if label_key(word) in declared]:
+            del words[word]
+    return words
+
+
+def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
+    words = stray_words(grid, schema, index)
+    if not words:
+        return
+    wrong = np.isnan(grid.numbers[:, index]) & [cell in words for cell in grid.cells(index)]
+    name = schema.names[index]
+    remedies = [
+        Remedy(label, {"column_options": {name: {"type": kind}}})
+        for label, kind in (("Leave the column as it is", "passthrough"), ("Read it as labels", "category"))
+        if len(name) < 200
+    ]
+    # A word or two that a person can judge as markers is no echo of the table.
+    offered = [word for word in words if isinstance(word, str) and len(word) <= _OFFERED_LENGTH]
+    if grid.is_file and len(offered) == len(words) <= _OFFERED_WORDS:
+        label = f"Treat {', '.join(map(shown, offered))} as missing"
+        remedies.insert(0, Remedy(label, {"missing_values": [*(schema.missing_values or ()), *offered]}))
+    raise InvalidInputError(
+        "not_a_number",
+        f"Column {shown(name)} holds numbers, and {words.total():,} of its cells are something else, first "
+        f"in {grid.locate(int(wrong.argmax()))}. Correct them, name them in `missing_values`, or give the "
+        "column another `type` in `column_options`.",
+        grid.places(wrong, "This is not a number", index),
+        remedies,
+    )
+
+
+def label_codes(grid: Grid, schema: Schema, index: int) -> tuple[Floats, dict[int, Cell]]:
+    """Each cell's position among its column's labels, and how this table spells each label."""
+    known = schema.label_codes[index]
+    gaps = gap_keys(schema, index)
+    of_numbers = not any(isinstance(label, str) for label in schema.columns[index].labels)
+    cells = grid.cells(index)
+    codes: dict[Cell, float] = {}
+    spellings: dict[int, Cell] = {}
+    for cell, number in dict(zip(cells, grid.numbers[:, index].tolist(), strict=True)).items():
+        codes[cell] = np.nan
+        if cell is None or cell != cell:
+            continue
+        key = label_key(number if of_numbers and number == number else cell)
+        if key in known:
+            codes[cell] = known[key]
+            spellings.setdefault(known[key], cell)
+        elif key not in gaps and not (of_numbers and grid.is_file and is_standard(cell)):
+            codes[cell] = UNSEEN
+    return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells)), spellings

@@ -1,0 +1,101 @@
+"""POST /v1/impute and POST /v1/models."""
+
+from dataclasses import replace
+from typing import Any
+
+from app.core import imputer
+from app.core.errors import InvalidInputError, Place
+from app.core.method import Method, Parameters
+from app.core.quality import ColumnQuality, Quality
+from app.core.registry import METHODS
+from app.core.runtime import Runtime
+from app.schemas.impute import ExtraOptions, ImputeOptions
+from app.schemas.methods import parameters_of
+from app.tables.schema import Column, Schema
+from app.tables.table import Table
+from app.tasks.messages import TaskInput, TaskOutput
+from app.tasks.models import check_model_size, save_model
+from app.tasks.reading import chosen_mode, prepare
+from app.tasks.reply import choose_writer, decode, extras_of, reply
+from app.tasks.request import Origin, receive
+
+
+def impute(task: TaskInput, runtime: Runtime) -> TaskOutput:
+    options, parameters, table, writer = _read(task)
+    method, schema = METHODS[parameters.name], table.schema
+    shape = len(table.values), len(schema.groups)
+    level_count = method.level_count(parameters)
+    cells = max(table.values.size, shape[0] * shape[1])
+    extras = extras_of(options, cells, level_count, task.limits.max_cells)
+    if task.keep_as:
+        check_model_size(method.model_bytes(*shape, parameters), task.limits)
+
+    runtime.progress(0.05)
+    problem = imputer.Problem(schema.encode(table.values), method, parameters, schema.groups, extras)
+    imputation = imputer.impute(problem, runtime.between(0.05, 0.95))
+
+    report = _report(imputation, schema)
+    model = None
+    if task.keep_as:
+        model, summary = save_model(imputation.imputer, table, report, task.keep_as, task.limits)
+        report["model"] = summary
+    completion = decode(imputation.filled, schema, table)
+    # The reply to a large table needs the memory that these hold.
+    del imputation, problem
+    return replace(reply(task, options, writer, table, completion, report), model=model)
+
+
+def check_extras(method: Method[Any], parameters: Parameters, options: ExtraOptions) -> None:
+    if options.draws and not method.can_draw:
+        detail = f"`{method.name}` cannot draw honest completed tables. Use `pyramid`, or leave `draws` out."
+        raise InvalidInputError("cannot_draw", detail, [Place(detail, field="draws")])
+    if "levels" in options.include and not method.level_count(parameters):
+        detail = f"`{method.name}` has no levels. Use `pyramid`, or leave `levels` out of `include`."
+        raise InvalidInputError("no_levels", detail, [Place(detail, field="include")])
+
+
+def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Origin]:
+    """On its own, so that the grid's cells are freed before the fit."""
+    received = receive(task, ImputeOptions)
+    options = received.options
+    parameters = parameters_of(options.method)
+    method = METHODS[parameters.name]
+    check_extras(method, parameters, options)
+    mode = chosen_mode(parameters, options.standardize)
+    table, mode = prepare(received.grid, options, mode, task.limits.max_cells, method.keeps_sign)
+    if mode != parameters.standardize:
+        parameters = parameters.model_copy(update={"standardize": mode})
+    return options, parameters, table, choose_writer(task, received.origin, received.grid, table, options)
+
+
+def _report(imputation: imputer.Imputation, schema: Schema) -> dict[str, Any]:
+    report = imputation.report
+    return {
+        "method": report.parameters.model_dump(mode="json"),
+        "standardize": report.parameters.standardize,
+        "stopping_scale": report.stopping_scale,
+        "error_curve": report.error_curve,
+        "converged": report.converged,
+        "details": dict(report.details),
+        "quality": _quality(imputation.quality, schema) if imputation.quality else None,
+    }
+
+
+def _quality(quality: Quality, schema: Schema) -> dict[str, Any]:
+    used = [schema.columns[index] for index in schema.used.tolist()]
+    return {
+        "rmse": quality.rmse,
+        "mean_rmse": quality.mean_rmse,
+        "hidden_cells": quality.hidden_cells,
+        "uncertain": quality.uncertain,
+        "columns": [_column_quality(measured, used[measured.group]) for measured in quality.columns],
+    }
+
+
+def _column_quality(measured: ColumnQuality, column: Column) -> dict[str, Any]:
+    errors = {"rmse": measured.rmse, "mean_rmse": measured.mean_rmse}
+    if column.type == "category":
+        # The core scores a lone label as a constant number, which is never wrong.
+        rates = {"error_rate": measured.error_rate or 0.0, "mode_error_rate": measured.mode_error_rate or 0.0}
+        errors = {"rmse": None, "mean_rmse": None, **rates}
+    return {"name": column.name, **errors, "hidden_cells": measured.hidden_cells}
