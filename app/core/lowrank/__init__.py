@@ -1,0 +1,1 @@
+"""What the low-rank methods share: the SVD, the iteration and the fold-in of new rows."""

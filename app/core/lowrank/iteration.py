@@ -1,0 +1,162 @@
+"""Fill, shrink the singular values, refill: the loop behind the soft and the hard methods."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.core.arrays import Floats
+from app.core.lowrank.svd import Decomposer, Factors, Rule, keep_first, shrink_by, singular_value
+from app.core.runtime import Runtime
+
+# Steps below this share of the matrix's norm are rounding.
+LEAST_STEP = 1e-11
+# A small threshold moves the gaps by little, so it is reached from above, in stages that are solved roughly.
+THRESHOLD_DECAY = 0.4
+STAGE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Stop:
+    tolerance: float
+    max_iterations: int
+
+
+@dataclass(frozen=True)
+class Solution:
+    factors: Factors
+    ridge: Floats
+    """As `FactorModel.ridge`."""
+    errors: tuple[float, ...] = ()
+    """The RMSE on the known cells after each iteration."""
+    converged: bool | None = None
+    centre: Floats | float = 0.0
+    """What the factors are added to."""
+
+
+def balanced_ridge(weights: Floats, factors: Factors, residual: Floats) -> Floats:
+    """For a fit under constraints: the multiple of `weights` that would leave this residual as a ridge."""
+    pull = float(np.einsum("ij,ij->j", residual @ factors.right, factors.left) @ factors.values)
+    return weights * max(pull, 0.0) / (float(weights @ factors.values**2) or 1.0)
+
+
+class Known:
+    """A matrix's known cells, in the forms that the solvers read."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = matrix
+        self.gaps = np.isnan(matrix)
+        self.zero_filled = np.where(self.gaps, 0.0, matrix)
+        counts = len(matrix) - np.count_nonzero(self.gaps, axis=0)
+        self.count = int(counts.sum())
+        self.means: Floats = self.zero_filled.sum(axis=0) / np.maximum(counts, 1)
+        self.norm = float(np.linalg.norm(self.zero_filled))
+
+    def mean_filled(self) -> Floats:
+        return np.where(self.gaps, self.means, self.matrix)
+
+    def residual(self, estimate: Floats) -> Floats:
+        """0 at the gaps. `estimate` may be one row for all."""
+        residual = self.zero_filled - estimate
+        residual *= ~self.gaps
+        return residual
+
+    def rmse(self, residual: Floats) -> float:
+        return float(np.linalg.norm(residual)) / math.sqrt(self.count)
+
+    def freedom(self, rank: int) -> int:
+        """How many more cells are known than a matrix of this rank has parameters."""
+        return self.count - rank * (sum(self.matrix.shape) - rank)
+
+    def noise_floor(self, rank: int, squared_error: float) -> float:
+        """The squared singular value that noise alone would give, from the error of a fit of this rank."""
+        return int(max(self.matrix.shape)) * max(squared_error, 0.0) / max(self.freedom(rank), 1)
+
+    def ridge(self, values: Floats, rmse: float) -> Floats:
+        """The ridge of probabilistic PCA, for new rows under factors that were not shrunk."""
+        return self.noise_floor(len(values), self.count * rmse**2) / values**2
+
+
+class Momentum:
+    """Nesterov's extrapolation, restarted whenever a step turns against it."""
+
+    def __init__(self) -> None:
+        self._last: Floats | None = None
+        self._streak = 0
+
+    def __call__(self, point: Floats, step: Floats) -> Floats:
+        """Where to go on from, after a plain `step` led to `point`."""
+        last, self._last = self._last, point
+        if last is None:
+            return point
+        ahead = point - last
+        self._streak = self._streak + 1 if np.vdot(ahead, step) > 0 else 0
+        ahead *= self._streak / (self._streak + 3)
+        ahead += point
+        return ahead
+
+
+class Completion:
+    """The filled matrix between solves: each starts from the last, and the first from the column means."""
+
+    def __init__(self, known: Known, runtime: Runtime) -> None:
+        self.known = known
+        self.filled = known.mean_filled()
+        self._runtime = runtime
+        self._gaps = np.flatnonzero(known.gaps)
+        self._decompose = Decomposer()
+        self._threshold: float | None = None
+
+    def soft(self, threshold: float, stop: Stop) -> Solution:
+        """Minimize ½‖P(Z - A)‖² + threshold·‖Z‖_*."""
+        start = self._threshold
+        if start is None:
+            start = singular_value(self.filled - self.known.means)
+        self._threshold = threshold
+        approach = []
+        while (start := THRESHOLD_DECAY * start) > max(threshold, LEAST_STEP * self.known.norm):
+            approach.append(shrink_by(start))
+        factors, errors, converged = self._iterate(approach, shrink_by(threshold), stop)
+        return Solution(factors, threshold / factors.values, errors, converged)
+
+    def hard(self, rank: int, regularize: bool, stop: Stop) -> Solution:
+        """Minimize ‖P(Z - A)‖ at this rank. Regularized, each factor loses the share that noise explains."""
+
+        def discount_noise(values: Floats) -> Floats:
+            kept = keep_first(rank)(values)
+            floor = self.known.noise_floor(rank, float(np.vdot(self.filled, self.filled) - kept @ kept))
+            return np.maximum(kept**2 - floor, 0.0) / np.where(kept > 0, kept, 1.0)
+
+        factors, errors, converged = self._iterate(
+            [], discount_noise if regularize else keep_first(rank), stop
+        )
+        if regularize:
+            return Solution(factors, factors.unshrunk / factors.values - 1, errors, converged)
+        return Solution(factors, self.known.ridge(factors.values, errors[-1]), errors, converged)
+
+    def _iterate(
+        self, approach: list[Rule], rule: Rule, stop: Stop
+    ) -> tuple[Factors, tuple[float, ...], bool]:
+        cells, estimate = self.filled.reshape(-1), np.empty(self.filled.shape)
+        fills, size = cells[self._gaps], math.inf
+        momentum, errors = Momentum(), []
+        for iteration in range(stop.max_iterations):
+            factors = self._decompose(self.filled, approach[0] if approach else rule)
+            refills = factors.product(estimate).take(self._gaps)
+            step = refills - fills
+            cells[self._gaps] = refills
+            estimate -= self.filled
+            residual = float(np.linalg.norm(estimate))
+            errors.append(residual / math.sqrt(self.known.count))
+            self._runtime.progress(iteration / (iteration + 20))
+            # The values must settle too: the subspace can lag when there are few gaps to move.
+            last_size, size = size, float(np.linalg.norm(factors.values))
+            moved = max(float(np.linalg.norm(step)), abs(size - last_size) if size else 0.0)
+            # Against the residual, not the matrix: an offset or a small threshold cannot stop it early.
+            tolerance = STAGE_TOLERANCE if approach else stop.tolerance
+            if moved <= max(tolerance * residual, LEAST_STEP * self.known.norm):
+                if not approach:
+                    return factors, tuple(errors), True
+                approach = approach[1:]
+            cells[self._gaps] = fills = momentum(refills, step)
+        return factors, tuple(errors), False

@@ -1,0 +1,82 @@
+"""`optspace`: Keshavan, Montanari and Oh (2010). Trim, start from the spectrum, descend on both subspaces."""
+
+from typing import Literal
+
+import numpy as np
+
+from app.core.arrays import Floats
+from app.core.budget import require_time
+from app.core.lowrank import fitting
+from app.core.lowrank.iteration import LEAST_STEP, Known, Solution, Stop
+from app.core.lowrank.model import FactorModel, model_bytes, regress
+from app.core.lowrank.svd import NEGLIGIBLE, Decomposer, Factors, keep_first
+from app.core.method import Context, Fit, Method
+from app.core.runtime import Runtime
+
+
+class OptSpaceParameters(fitting.FixedRankParameters):
+    name: Literal["optspace"] = "optspace"
+
+
+def spectral_start(known: Known, rank: int) -> Factors:
+    """Rows and columns with twice their share of known cells would rule the spectrum, so they are trimmed."""
+    present = ~known.gaps
+    rows, columns = present.shape
+    # Around the means: gaps that count as 0 would turn an offset into noise.
+    deviations = known.residual(known.means) * (present.size / known.count)
+    deviations[present.sum(axis=1) > 2 * known.count / rows] = 0
+    deviations[:, present.sum(axis=0) > 2 * known.count / columns] = 0
+    start = Decomposer()(deviations + known.means, keep_first(rank))
+    return start if len(start.values) == rank else Decomposer()(known.mean_filled(), keep_first(rank))
+
+
+def _refit_left(matrix: Floats, right: Floats, ridge: Floats, runtime: Runtime) -> Factors:
+    left, values, rotation = np.linalg.svd(regress(matrix, right, ridge, runtime), full_matrices=False)
+    kept = values > NEGLIGIBLE * values.max(initial=0.0)
+    return Factors(left[:, kept], values[kept], right @ rotation[kept].T, values[kept])
+
+
+def solve(known: Known, rank: int, regularize: bool, stop: Stop, runtime: Runtime) -> Solution:
+    """Each step solves for one subspace exactly, then for the other, so there is no line search."""
+    factors = spectral_start(known, rank)
+    estimate = factors.product()
+    errors, converged = [known.rmse(known.residual(estimate))], False
+    while not converged and len(errors) <= stop.max_iterations:
+        share = len(errors) / (len(errors) + 10)
+        heartbeat = runtime.between(share, share)
+        following = factors
+        for matrix in (known.matrix.T, known.matrix):
+            ridge = known.ridge(following.values, errors[-1]) * (regularize * len(matrix) / max(matrix.shape))
+            following = _refit_left(matrix, following.left, ridge, heartbeat)
+        refit = following.product()
+        error = known.rmse(known.residual(refit))
+        if error > errors[-1] and len(errors) > 1:
+            converged = True
+            break
+        least = max(stop.tolerance * error * np.sqrt(known.count), LEAST_STEP * known.norm)
+        converged = bool(np.linalg.norm(refit - estimate) <= least)
+        factors, estimate = following, refit
+        errors.append(error)
+    return Solution(factors, known.ridge(factors.values, errors[-1]), tuple(errors[1:]), converged)
+
+
+def fit(matrix: Floats, parameters: OptSpaceParameters, context: Context) -> Fit:
+    known, tuned, used = fitting.settle_rank(matrix, parameters, context)
+    rank, (rows, columns) = tuned.choice, matrix.shape
+    step_seconds = matrix.size * (2e-8 + 2e-10 * rank**2) + (rows + columns) * (5e-7 + 1e-10 * rank**3)
+    require_time(10 * step_seconds, parameters.name, matrix.shape, context.runtime)
+    runtime = fitting.after_tuning(tuned, context)
+    solution = solve(known, rank, bool(used.regularize), used.stop(), runtime)
+    details = {"errors": list(solution.errors), **tuned.details("rank")}
+    return fitting.assemble(solution, known, used, tuned, details, context)
+
+
+METHOD = Method(
+    OptSpaceParameters,
+    fit,
+    FactorModel,
+    summary="A spectral start, then descent on the row and column subspaces.",
+    when_to_pick="A small rank where most of the cells are missing.",
+    model_bytes=model_bytes,
+    level_count=lambda _: 1,
+)
