@@ -1,7 +1,6 @@
 """The way of one piece of work through the queue and the engine, for a waiting call and for a job alike."""
 
 import asyncio
-import pkgutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,9 +12,18 @@ from app.engine.admission import Queue
 from app.engine.base import DeadlineError, Engine, Order, Progress
 from app.settings import Settings
 from app.store.models import ModelRecord, Models
-from app.tasks.messages import Limits, ModelStamp, TaskInput, TaskOutput, Upload
+from app.tasks.approximate import approximate
+from app.tasks.evaluate import evaluate
+from app.tasks.extend import extend
+from app.tasks.impute import impute
+from app.tasks.inspect import inspect
+from app.tasks.messages import Limits, ModelStamp, Task, TaskInput, TaskOutput, Upload
+from app.tasks.models import import_model
 
 TaskName = Literal["impute", "extend", "import_model", "inspect", "evaluate", "approximate"]
+_TASKS: dict[str, Task] = {
+    task.__name__: task for task in (impute, extend, import_model, inspect, evaluate, approximate)
+}
 
 
 class Work(BaseModel):
@@ -63,11 +71,8 @@ class Dispatcher:
                 room = await asyncio.to_thread(self._models.room, work.owner, 1)
                 limits = replace(limits, max_model_bytes=min(limits.max_model_bytes, room))
             task_input = TaskInput(await start(), limits, work.upload, work.wants_json, model, work.keep_as)
-            module = "models" if work.task == "import_model" else work.task
-            task = pkgutil.resolve_name(f"app.tasks.{module}:{work.task}")
-            output = await self._within_deadline(
-                Order(task, task_input, self._seconds, work.request_id), progress
-            )
+            order = Order(_TASKS[work.task], task_input, self._seconds, work.request_id)
+            output = await self._within_deadline(order, progress)
         self._metrics.count(output)
         if not (work.keep_as and output.model):
             return Done(output, None)

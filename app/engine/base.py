@@ -41,6 +41,10 @@ class Order:
     seconds: float
     request_id: str | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.input.body) + len(self.input.model or b"")
+
 
 class Engine(Protocol):
     restarts: int

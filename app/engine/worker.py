@@ -69,7 +69,7 @@ def _answer(order: Order, channel: Channel, threads: Threads) -> None:
         threads.adjust()
         channel.send(share)
 
-    threads.begin(len(order.input.body) + len(order.input.model or b""))
+    threads.begin(order.size)
     channel.send(carry_out(order, Runtime(throttled(report), threads.map, threads.map)))
 
 
