@@ -3,9 +3,11 @@
 import os
 import platform
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +42,14 @@ def publish(page: str, section: str, markdown: str) -> None:
     text = path.read_text() if path.exists() else ""
     text, found = re.subn(f"{re.escape(start)}.*?{re.escape(end)}", lambda _: block, text, flags=re.DOTALL)
     path.write_text(text if found else f"{text}\n{block}\n")
+
+
+def publish_figure(name: str, figure: Any) -> None:
+    """Save a matplotlib figure under docs/ or, when the run only prints, in the temporary folder."""
+    path = DOCS / name if writes_docs else Path(tempfile.gettempdir()) / Path(name).name
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=130)
+    print(f"Saved {path}")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
