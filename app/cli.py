@@ -1,9 +1,12 @@
 """The `pyrafill` command. Each worker imports this module again, so the commands import what they need."""
 
 import sys
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+
+if TYPE_CHECKING:
+    from app.settings import Settings
 
 main = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -20,26 +23,26 @@ def serve(
     workers: Annotated[int | None, typer.Option(help="Worker processes.", show_default="one a CPU")] = None,
 ) -> None:
     """Start the service."""
+    settings = _read_settings(host=host, port=port, workers=workers)
+    if not settings.dask_scheduler:
+        from app.engine.local import prepare
+
+        prepare()
+
     import uvicorn
-    from pydantic import ValidationError
 
     from app.api.access import DEFAULT_OWNER, is_loopback
     from app.api.application import create_app
-    from app.settings import Settings
     from app.store.database import Database
     from app.store.errors import StoreError
     from app.store.keys import kept_key
 
-    given = {"host": host, "port": port, "workers": workers}
     try:
-        settings = Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
         with Database(settings.database_url) as database:
             if not settings.api_keys and not is_loopback(settings.host):
                 key = kept_key(database)
                 settings = settings.model_copy(update={"api_keys": {key: DEFAULT_OWNER}})
                 typer.echo(f"No keys are set, so /v1 needs this header: Authorization: Bearer {key}")
-    except ValidationError as error:
-        _stop(*(f"PYRAFILL_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
     except StoreError as error:
         _stop(f"PYRAFILL_DATABASE_URL: {error}", str(error.__cause__ or ""))
 
@@ -77,6 +80,17 @@ def schema() -> None:
     sys.stdout.buffer.write(
         orjson.dumps(app.openapi(), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
     )
+
+
+def _read_settings(**given: Any) -> "Settings":
+    from pydantic import ValidationError
+
+    from app.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        _stop(*(f"PYRAFILL_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
 
 
 def _stop(*lines: str) -> NoReturn:

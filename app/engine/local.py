@@ -8,6 +8,7 @@ import asyncio
 import ctypes
 import logging
 import multiprocessing
+import multiprocessing.forkserver
 import os
 import pickle
 import socket
@@ -38,6 +39,13 @@ _WORKER_ENVIRONMENT = {
     "OPENBLAS_THREAD_TIMEOUT": "18",
 }
 _RETRY_SECONDS = 1
+
+
+def prepare() -> None:
+    """Start to load the kernels, in another process. Called early, this overlaps the server's own imports."""
+    os.environ.update(_WORKER_ENVIRONMENT)
+    if sys.platform == "linux":
+        multiprocessing.forkserver.ensure_running()
 
 
 class _Worker:
@@ -100,7 +108,7 @@ class LocalEngine:
         self._idle: asyncio.LifoQueue[_Worker] = asyncio.LifoQueue()
 
     async def maintain(self) -> None:
-        os.environ.update(_WORKER_ENVIRONMENT)
+        prepare()
         await asyncio.gather(*(self._keep_one_worker() for _ in range(self.slots)))
 
     async def run(self, order: Order, progress: Progress) -> TaskOutput:

@@ -2,14 +2,15 @@
 
 import asyncio
 import importlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Future, KilledWorker, Worker, WorkerPlugin, get_worker, wait, worker_client
+from distributed import Future, KilledWorker, Worker, WorkerPlugin, get_worker, worker_client
 from threadpoolctl import threadpool_limits
 
 from app.core.errors import PyrafillError
@@ -42,7 +43,7 @@ class Parcel:
         self.content = content
 
 
-class Prepare(WorkerPlugin):
+class Prepare(WorkerPlugin):  # type: ignore[misc]
     """A worker loads the kernels before it takes work, and uses one core for each of its threads."""
 
     name = "pyrafill"
@@ -60,10 +61,10 @@ def run_order(order: Parcel) -> Parcel:
 
 def unwrap(future: Future, check: Callable[[], None]) -> Any:
     """Wait for a parcel, calling `check` meanwhile. An error in it is raised."""
-    while not future.done():
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not (future.done() or done.wait(_POLL_SECONDS)):
         check()
-        with suppress(TimeoutError):
-            wait(future, _POLL_SECONDS)
     content = future.result().content
     if isinstance(content, Exception):
         raise content

@@ -111,7 +111,7 @@ class Jobs:
         """Save the progress of these jobs, and return those that this server still holds."""
         held = jobs.c.id.in_(progress) & self._mine
         moved = {job_id: share for job_id, share in progress.items() if share}
-        values = self._lease() | ({"progress": sa.case(moved, jobs.c.id, else_=0.0)} if moved else {})
+        values = self._lease() | ({"progress": sa.case(moved, value=jobs.c.id, else_=0.0)} if moved else {})
         with self._database.transaction() as connection:
             return set(connection.scalars(jobs.update().where(held).values(values).returning(jobs.c.id)))
 
