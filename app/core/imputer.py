@@ -1,18 +1,22 @@
 """The steps that all methods share, from a matrix in the caller's units to its fill."""
 
+import zlib
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Mask
-from app.core.errors import InvalidInputError
+from app.core.draws import Gaps, Sample, draw_errors, sample_rows
+from app.core.errors import InvalidInputError, Place
 from app.core.evidence import Evidence, find_evidence
 from app.core.method import Context, Estimate, Method, Model, Parameters, Report
 from app.core.notices import Notice
 from app.core.quality import Quality, measure_quality
 from app.core.runtime import Runtime
 from app.core.scaling import Scaling, Units, fit_scaling
+from app.core.tuning import hold_out
+from app.core.uncertainty import Calibration, calibrate
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,18 @@ class Filled:
     levels: Floats | None = None
     """(scales, rows, columns)"""
     intervals: Floats | None = None
-    """(2, rows, columns) The lower and the upper bounds, NaN at known cells."""
+    """(2, rows, columns) The lower and the upper bounds, NaN at known cells and at categories."""
     draws: Floats | None = None
     """(draws, rows, columns) A drawn category has exactly one indicator at 1."""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows being filled, in the columns that the method sees."""
+
+    standardized: Floats
+    units: Units
+    gaps: Mask
 
 
 @dataclass(frozen=True)
@@ -52,41 +65,91 @@ class Imputer:
     evidence: Evidence
     reads_the_row: bool
     model: Model
+    calibration: Calibration | None
+    """None where no known cell was hidden."""
+    sample: Sample | None
+    """None where the method cannot draw."""
+
+    def __post_init__(self) -> None:
+        if not len(self.used) or (np.diff(self.used) < 1).any() or (np.diff(self.groups) < 0).any():
+            raise ValueError("the model has no columns, or they are out of order")
 
     def fill(self, rows: Floats, extras: Extras, runtime: Runtime) -> Filled:
+        if extras.draws and self.sample is None:
+            raise _cannot_draw()
         used = _take(rows, self.used)
         units = self.scaling.units(used)
-        standardized = units.standardize(used)
-        filled = self.finish(rows, units, self.model.fill(standardized, runtime, extras.levels))
-        outside = self.evidence.outside(standardized)
-        if not outside.any():
-            return filled
-        message = "These rows lie far outside the training data, so their fills are extrapolations."
-        notice = Notice("outside_training_data", message, rows=_where(outside))
-        return replace(filled, notices=(*filled.notices, notice))
-
-    def finish(self, rows: Floats, units: Units, estimate: Estimate) -> Filled:
-        """Back to the caller's units, with the fallbacks applied and the known cells as they came."""
-        gaps = np.isnan(rows)
-        fills = units.restore(estimate.values)
+        batch = _Rows(units.standardize(used), units, np.isnan(used))
         notices = []
-        if self.reads_the_row and self.scaling.mode != "rows":
-            unsupported = self.evidence.unsupported(_take(gaps, self.used))
-            if unsupported.any():
-                np.copyto(fills, self.scaling.mean, where=unsupported)
-                message = "Nothing known in these rows bears on their gaps, which got the column mean."
-                notices.append(Notice("no_evidence", message, rows=_where(unsupported.any(axis=1))))
-        if self.scaling.mode == "rows" and (empty_rows := np.isnan(units.centre[:, 0])).any():
+        if outside := self.evidence.outside(batch.standardized):
+            message = "These rows lie far outside the training data, so their fills are extrapolations."
+            notices.append(Notice("outside_training_data", message, rows=outside))
+        filling, drawing = _split_progress(runtime, extras)
+        estimate = self.model.fill(batch.standardized, filling, extras.levels)
+        return self._finish(rows, batch, estimate, notices, extras, drawing)
+
+    def _finish(
+        self,
+        rows: Floats,
+        batch: _Rows,
+        estimate: Estimate,
+        notices: list[Notice],
+        extras: Extras,
+        runtime: Runtime,
+    ) -> Filled:
+        """Back to the caller's units, with the fallbacks applied and the known cells as they came."""
+        fills = batch.units.restore(estimate.values)
+        levels = None if estimate.levels is None else batch.units.restore(estimate.levels)
+        by_rows = self.scaling.mode == "rows"
+        unsupported = self.evidence.unsupported(batch.gaps) if self.reads_the_row and not by_rows else None
+        if estimate.unsupported is not None and estimate.unsupported.any() and not by_rows:
+            unsupported = estimate.unsupported if unsupported is None else unsupported | estimate.unsupported
+        if unsupported is not None:
+            for part in [fills] if levels is None else [fills, levels]:
+                np.copyto(part, self.scaling.mean, where=unsupported)
+            message = "Nothing known in these rows bears on their gaps, which got the column mean."
+            notices.append(Notice("no_evidence", message, rows=_where(unsupported.any(axis=1))))
+        if by_rows and (empty_rows := _where(batch.gaps.all(axis=1))):
             message = "Standardized by rows, a row with no known cell has no unit, so it stays empty."
-            notices.append(Notice("empty_row", message, rows=_where(empty_rows)))
+            notices.append(Notice("empty_row", message, rows=empty_rows))
         if len(self.used) < len(self.groups):
             empty = np.setdiff1d(self.groups, self.groups[self.used])
             message = "These columns had no known cell to learn from, so their gaps stay empty."
             notices.append(Notice("empty_column", message, columns=tuple(empty.tolist())))
+
+        intervals = draws = None
+        if extras.coverage is not None or extras.draws:
+            if self.calibration is None:
+                raise _cannot_calibrate()
+            notices += self.calibration.notices(extras.coverage)
+            scale = self.calibration.scale(batch.gaps, estimate.spread, unsupported)
+            around = Units(fills, batch.units.scale)
+            numbers = _numbers(self.groups[self.used])
+            if extras.coverage is not None:
+                reach = np.where(
+                    batch.gaps & numbers, self.calibration.reach(extras.coverage) * scale, np.nan
+                )
+                intervals = self._widen(around.restore(np.stack([-reach, reach])))
+            if extras.draws and self.sample is not None:
+                completed = np.where(batch.gaps, estimate.values, batch.standardized)
+                gaps = Gaps(batch.gaps, completed, scale, fills, zlib.crc32(np.nan_to_num(rows).tobytes()))
+                errors = draw_errors(
+                    self.sample,
+                    self.calibration,
+                    self.groups[self.used],
+                    gaps,
+                    extras.draws,
+                    extras.seed,
+                    runtime,
+                )
+                draws = self._complete(np.where(numbers, around.restore(errors), errors), rows)
+        levels = None if levels is None else self._widen(levels)
+        return Filled(self._complete(fills, rows), tuple(notices), levels, intervals, draws)
+
+    def _complete(self, fills: Floats, rows: Floats) -> Floats:
         values = self._widen(fills)
-        np.copyto(values, rows, where=~gaps)
-        levels = None if estimate.levels is None else self._widen(units.restore(estimate.levels))
-        return Filled(values, tuple(notices), levels)
+        np.copyto(values, rows, where=rows == rows)  # Only a gap differs from itself.
+        return values
 
     def _widen(self, values: Floats) -> Floats:
         if len(self.used) == len(self.groups):
@@ -120,8 +183,11 @@ class Problem:
 
 def impute(problem: Problem, runtime: Runtime) -> Imputation:
     matrix, method, extras = problem.matrix, problem.method, problem.extras
+    if extras.draws and not method.can_draw:
+        raise _cannot_draw()
     groups = np.arange(matrix.shape[1]) if problem.groups is None else problem.groups
-    used = np.flatnonzero(~np.isnan(matrix).all(axis=0))
+    gaps = np.isnan(matrix)
+    used = np.flatnonzero(~gaps.all(axis=0))
     if len(used) == 0:
         raise InvalidInputError("no_known_cell", "Every cell is missing. Send at least one known value.")
     present_groups, used_groups = np.unique(groups[used], return_inverse=True)
@@ -130,25 +196,57 @@ def impute(problem: Problem, runtime: Runtime) -> Imputation:
     scaling = fit_scaling(known_columns, mode, used_groups)
     units = scaling.units(known_columns)
     standardized = units.standardize(known_columns)
+    batch = _Rows(standardized, units, _take(gaps, used))
 
-    fit = method.fit(
-        standardized, problem.parameters, Context(used_groups, extras.seed, extras.levels, runtime)
-    )
+    fitting, drawing = _split_progress(runtime, extras)
+    context = Context(used_groups, extras.seed, extras.levels, fitting)
+    fit = method.fit(standardized, problem.parameters, context)
+    report, held_out = fit.report, fit.held_out
+    if held_out is None and extras.coverage is not None:
+        held_out = hold_out(method.fit, standardized, report.parameters, replace(context, runtime=drawing))
 
-    imputer = Imputer(groups, used, scaling, find_evidence(standardized), method.reads_the_row, fit.model)
-    filled = imputer.finish(matrix, units, fit.estimate)
-    notices = [*filled.notices, *fit.report.notices]
-    if fit.report.converged is False:
+    notices = list(report.notices)
+    if report.converged is False:
         message = "The iteration stopped before it converged. Raise `max_iterations` or `tolerance`."
         notices.append(Notice("not_converged", message))
-    quality = None
-    if fit.held_out is not None:
-        quality = measure_quality(standardized, fit.held_out, units, used_groups)
-        renumbered = (replace(column, group=int(present_groups[column.group])) for column in quality.columns)
-        quality = replace(quality, columns=tuple(renumbered))
+    deviation = scaling.standardized_deviation()
+    quality = calibration = None
+    if held_out is not None:
+        calibration = calibrate(standardized, held_out, deviation, _numbers(used_groups))
+        quality = measure_quality(standardized, held_out, units, used_groups, present_groups)
         notices += quality.notices()
-    report = replace(fit.report, parameters=fit.report.parameters.model_copy(update={"standardize": mode}))
-    return Imputation(imputer, replace(filled, notices=tuple(notices)), report, quality)
+    sample = (
+        sample_rows(standardized, fit.estimate.values, deviation, extras.seed) if method.can_draw else None
+    )
+    evidence = find_evidence(standardized, batch.gaps)
+    imputer = Imputer(groups, used, scaling, evidence, method.reads_the_row, fit.model, calibration, sample)
+    filled = imputer._finish(matrix, batch, fit.estimate, notices, extras, drawing)
+    report = replace(report, parameters=report.parameters.model_copy(update={"standardize": mode}))
+    return Imputation(imputer, filled, report, quality)
+
+
+def _cannot_draw() -> InvalidInputError:
+    detail = "This method cannot give honest `draws`, since it does not model its errors. Use `pyramid`."
+    return InvalidInputError("cannot_draw", detail, [Place(detail, field="draws")])
+
+
+def _cannot_calibrate() -> InvalidInputError:
+    return InvalidInputError(
+        "cannot_calibrate",
+        "Intervals and draws rest on known cells that were hidden from the fit, and none were. Send more "
+        'known cells or, for a stored model, fit it again with `include: ["intervals"]`.',
+    )
+
+
+def _split_progress(runtime: Runtime, extras: Extras) -> tuple[Runtime, Runtime]:
+    if not extras.draws and extras.coverage is None:
+        return runtime, runtime
+    return runtime.between(0, 0.7), runtime.between(0.7, 1)
+
+
+def _numbers(groups: Indices) -> Mask:
+    """The columns that are no category's indicator."""
+    return np.asarray(np.bincount(groups)[groups] == 1)
 
 
 def _take(matrix: Any, columns: Indices) -> Any:

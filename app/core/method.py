@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.core.arrays import Floats, Indices
+from app.core.arrays import Floats, Indices, Mask
 from app.core.notices import Notice
 from app.core.runtime import Runtime
 
@@ -59,6 +59,8 @@ class Estimate:
     """(rows, columns) The likely size of each cell's error, where the method can tell cells apart."""
     levels: Floats | None = None
     """(scales, rows, columns) When asked for, where the method has scales or a path."""
+    unsupported: Mask | None = None
+    """(rows, columns) Gaps on which the method found no evidence. They get the column mean, and a notice."""
 
 
 @dataclass(frozen=True)

@@ -51,44 +51,46 @@ class Quality:
         return notices
 
 
-def measure_quality(standardized: Floats, held_out: HeldOut, units: Units, groups: Indices) -> Quality:
+def measure_quality(
+    standardized: Floats, held_out: HeldOut, units: Units, groups: Indices, table_columns: Indices
+) -> Quality:
+    """`table_columns` gives each group's place in the table, which may also hold empty columns."""
     at = held_out.rows, held_out.columns
     truth = standardized[at]
-    count = (~np.isnan(standardized)).sum(axis=0)[held_out.columns]
-    mean_of_others = (np.nansum(standardized, axis=0)[held_out.columns] - truth) / np.maximum(count - 1, 1)
-    cell_units = Units(
-        *(np.broadcast_to(part, standardized.shape)[at] for part in (units.centre, units.scale))
-    )
+    known = ~np.isnan(standardized)
+    count, total = known.sum(axis=0)[at[1]], standardized.sum(axis=0, where=known)[at[1]]
+    estimates = np.stack([held_out.values, (total - truth) / np.maximum(count - 1, 1)])
+    cell_units = Units(*(np.broadcast_to(part, known.shape)[at] for part in (units.centre, units.scale)))
+    cells = cell_units.restore(np.vstack([truth, estimates]))
+
     group = groups[held_out.columns]
-    order = np.lexsort((held_out.columns, held_out.rows, group))
-    present, starts = np.unique(group[order], return_index=True)
-    restored = np.stack([cell_units.restore(part) for part in (truth, held_out.values, mean_of_others)])
-    widths = np.bincount(groups)
-    columns = tuple(
-        _column_quality(int(index), int(widths[index]), cells)
-        for index, cells in zip(present, np.split(restored[:, order], starts[1:], axis=1), strict=True)
-    )
-    hidden_cells = sum(column.hidden_cells for column in columns)
-    squared = (held_out.values - truth) ** 2
-    total = float(squared.sum())
-    looseness = float((squared / total).std() * np.sqrt(len(squared)) / 2) if total > 0 else 0.0
-    return Quality(
-        rmse=float(np.sqrt(total / hidden_cells)),
-        mean_rmse=float(np.sqrt(((mean_of_others - truth) ** 2).sum() / hidden_cells)),
-        hidden_cells=hidden_cells,
-        uncertain=hidden_cells < FEW_CELLS or looseness > LOOSE_ESTIMATE,
-        columns=columns,
-    )
-
-
-def _column_quality(group: int, width: int, cells: Floats) -> ColumnQuality:
-    """`cells` is (3, hidden cells x width): the truth, the estimate and the baseline."""
-    count = cells.shape[1] // width
-    if width > 1:
-        labels = cells.reshape(3, count, width).argmax(axis=2)
-        wrong, mode_wrong = (labels[1:] != labels[0]).mean(axis=1).tolist()
-        return ColumnQuality(group, count, error_rate=wrong, mode_error_rate=mode_wrong)
+    order = np.argsort((group * len(known) + held_out.rows) * len(groups) + held_out.columns)
+    present, starts, lengths = np.unique(group[order], return_index=True, return_counts=True)
+    cells = cells[:, order]
     # Halved, and summed by hypot, so that values near the largest double do not overflow.
-    errors = (cells[1:] / 2 - cells[0] / 2) / np.sqrt(count)
-    rmse, mean_rmse = (2 * half for half in np.hypot.reduce(errors, axis=1, initial=0.0).tolist())
-    return ColumnQuality(group, count, rmse=rmse, mean_rmse=mean_rmse)
+    errors = np.abs(cells[1:] / 2 - cells[0] / 2) / np.sqrt(np.repeat(lengths, lengths))
+    rmses = 2 * np.hypot.reduceat(errors, starts, axis=1).clip(max=np.finfo(np.float64).max / 2)
+    parts = table_columns[present], np.bincount(groups)[present], starts, lengths, *rmses
+    columns = tuple(
+        ColumnQuality(place, length, rmse, mean_rmse)
+        if width == 1
+        else _category_quality(place, cells[:, start : start + length].reshape(3, -1, width))
+        for place, width, start, length, rmse, mean_rmse in zip(
+            *(part.tolist() for part in parts), strict=True
+        )
+    )
+
+    hidden_cells = sum(column.hidden_cells for column in columns)
+    squared = (estimates - truth) ** 2
+    totals = squared.sum(axis=1)
+    looseness = (squared[0] / totals[0]).std() * np.sqrt(len(truth)) / 2 if totals[0] > 0 else 0.0
+    rmse, mean_rmse = np.sqrt(totals / hidden_cells).tolist()
+    uncertain = bool(hidden_cells < FEW_CELLS or looseness > LOOSE_ESTIMATE)
+    return Quality(rmse, mean_rmse, hidden_cells, uncertain, columns)
+
+
+def _category_quality(place: int, indicators: Floats) -> ColumnQuality:
+    """`indicators` is (3, hidden cells, labels): the truth, the estimate and the baseline."""
+    labels = indicators.argmax(axis=2)
+    wrong, mode_wrong = (labels[1:] != labels[0]).mean(axis=1).tolist()
+    return ColumnQuality(place, labels.shape[1], error_rate=wrong, mode_error_rate=mode_wrong)

@@ -1,6 +1,5 @@
 """Algorithm 1 of the paper, for any function on the rows of a matrix, and its extension to new rows."""
 
-import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -8,15 +7,14 @@ from typing import Annotated
 import numpy as np
 
 from app.core.arrays import Axes, Floats
+from app.core.budget import require_time
 from app.core.classic.distances import Distances
 from app.core.classic.kernels import KEPT_PAIRS, Kernel, Signal, row_blocks, smooth_new_rows
 from app.core.classic.parameters import FINEST_SCALE, Distance, PyramidClassicParameters
-from app.core.errors import TooLargeError
 from app.core.method import Estimate, Report
 from app.core.notices import Notice
 from app.core.runtime import Runtime
 
-LONGEST_SECONDS = 3600.0
 # Below this share of the typical distance, a distance is rounding error.
 ROUNDING = 1e-12
 
@@ -41,8 +39,9 @@ class ClassicModel:
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
         """Equations 7 and 8."""
         scales, donors, outputs = self.residuals.shape
-        pairs = len(rows) * donors
-        _refuse_past_deadline(_seconds(pairs, rows.shape[1], 1, scales), runtime)
+        require_time(
+            _seconds(len(rows) * donors, rows.shape[1], 1, scales), "pyramid_classic", rows.shape, runtime
+        )
         parts = row_blocks(len(rows), donors)
         estimates = np.empty((scales if levels else 1, len(rows), outputs))
         smoothed = runtime.map_nearby(smooth_new_rows, self._prepared, [rows[part] for part in parts])
@@ -111,23 +110,12 @@ def refuse_endless(shape: tuple[int, ...], directions: int, scales: int, runtime
     seconds = sum(
         _seconds(count**2, width, 2 if count**2 <= KEPT_PAIRS else scales, scales) for count, width in sides
     )
-    _refuse_past_deadline(seconds, runtime)
+    require_time(seconds, "pyramid_classic", shape, runtime)
 
 
 def _seconds(pairs: int, width: int, distance_passes: int, scales: int) -> float:
     """A rough cost on one core."""
     return pairs * (distance_passes * (8 + 0.25 * width) + scales * (2 + 0.04 * width)) * 1e-9
-
-
-def _refuse_past_deadline(seconds: float, runtime: Runtime) -> None:
-    allowed = min(runtime.deadline - time.monotonic(), LONGEST_SECONDS)
-    if seconds > max(allowed, 1.0):
-        raise TooLargeError(
-            "too_large_for_method",
-            f"`pyramid_classic` compares all pairs, and would need about {seconds:,.0f} s where "
-            f"{max(allowed, 0):,.0f} s are allowed. Send fewer rows or, to fill gaps, use `pyramid`, "
-            "which grows linearly.",
-        )
 
 
 def _max_min(kernel: Kernel, factor: float, notices: list[Notice]) -> float:

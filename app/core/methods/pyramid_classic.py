@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.core.arrays import Floats
+from app.core.arrays import Floats, Mask
 from app.core.classic.parameters import PyramidClassicParameters
 from app.core.classic.pyramid import ClassicModel, Pyramid, build_pyramid, make_kernel, refuse_endless
 from app.core.holdout import hiding_rounds
@@ -13,6 +13,9 @@ __all__ = ["METHOD", "PyramidClassicParameters"]
 
 # The share of the work in the fit itself. The rest is the run on hidden cells.
 _FIT_SHARE = 0.65
+_ENOUGH_CELLS = 1000
+# Apart from the stream of the bare seed, with which the caller may have made the gaps.
+_STREAM = 1
 
 
 def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) -> Fit:
@@ -26,7 +29,7 @@ def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) 
     same_scales = parameters.model_copy(
         update={**dict(report.parameters), "max_scale": report.stopping_scale}
     )
-    rounds = hiding_rounds(matrix, context.groups, context.seed)
+    rounds = [_thinned(hidden, context) for hidden in hiding_rounds(matrix, context.groups, context.seed)]
     shares = np.linspace(_FIT_SHARE, 1, len(rounds) + 1).tolist()
     parts = []
     for hidden, start, end in zip(rounds, shares, shares[1:], strict=False):
@@ -34,6 +37,13 @@ def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) 
         parts.append((*np.nonzero(hidden), estimate.values[hidden]))
     held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
     return Fit(pyramid.model, pyramid.estimate, report, held_out)
+
+
+def _thinned(hidden: Mask, context: Context) -> Mask:
+    """Each further gap blurs the distances and makes the score too harsh, and here nothing needs tuning."""
+    share = max(_ENOUGH_CELLS / hidden.sum(), 1 / 3)
+    chance = np.random.default_rng([context.seed, _STREAM]).random((len(hidden), context.groups[-1] + 1))
+    return hidden & (chance < share)[:, context.groups]
 
 
 def _run(

@@ -1,0 +1,209 @@
+"""Draws for multiple imputation: the fill, plus an error of the fitted relation, plus residual noise.
+
+Both errors come from a factor model of the completed table, so a draw needs no further fit, and a stored
+model draws just as a fresh one does.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+from scipy.special import ndtr
+
+from app.core.arrays import Axes, Floats, Indices, Mask, Singles
+from app.core.runtime import Runtime, blocks
+from app.core.uncertainty import Calibration
+
+SAMPLE_ROWS = 2000
+SAMPLE_CELLS = 400_000
+MOST_FACTORS = 24
+# With fewer hidden cells than this, a column takes the shape of its noise from the whole table.
+OWN_SHAPE_CELLS = 40
+_LEAST_VARIANCE = 1e-3
+_BLOCK_CELLS = 2_000_000
+# Apart from the stream of the bare seed, with which the caller may have made the data.
+_STREAM = 2
+
+
+@dataclass(frozen=True)
+class Factors:
+    loadings: Floats
+    """(columns, factors)"""
+    own_variance: Floats
+    """(columns,) What the factors leave."""
+    whitening: Floats
+    """(columns, factors) From a row to its principal components, each of variance 1."""
+    relation_roots: Floats
+    """(columns, terms, terms) Roots of the covariance of each column's regression on `terms`."""
+
+    def terms(self, completed: Floats) -> Floats:
+        return _terms(completed, self.whitening)
+
+    def roots(self, gaps: Mask) -> Floats:
+        """(rows, factors, factors) Roots of the factors' covariance, given each row's known cells."""
+        count = self.loadings.shape[1]
+        outer = np.einsum("jk,jl,j->jkl", self.loadings, self.loadings, 1 / self.own_variance)
+        return _inverse_roots(np.tensordot(~gaps, outer, 1) + np.eye(count))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Completed training rows, centred, in units of each column's deviation."""
+
+    centre: Annotated[Floats, Axes("columns")]
+    rows: Annotated[Singles, Axes("sampled columns")]
+    known: Annotated[Mask, Axes("sampled columns")]
+    known_counts: Annotated[Floats, Axes("columns")]
+    """In the whole table."""
+
+    def __post_init__(self) -> None:
+        if not self.rows.size or self.known_counts.min() < 1:
+            raise ValueError("the sample of training rows is empty")
+
+    @cached_property
+    def factors(self) -> Factors:
+        """Probabilistic PCA, which with one factor fewer than columns is the full covariance."""
+        rows = self.rows.astype(np.float64)
+        _, singular, directions = np.linalg.svd(rows / np.sqrt(len(rows)), full_matrices=False)
+        count = max(min(MOST_FACTORS, rows.shape[1] - 1, len(rows) // 4), 1)
+        variances, directions = singular[:count] ** 2, directions[:count].T
+        rest = (singular[count:] ** 2).sum() / max(rows.shape[1] - count, 1)
+        loadings = directions * np.sqrt(np.maximum(variances - rest, 0))
+        own_variance = np.maximum((rows**2).mean(axis=0) - (loadings**2).sum(axis=1), _LEAST_VARIANCE)
+
+        whitening = directions / np.sqrt(variances + _LEAST_VARIANCE)
+        terms = _terms(rows, whitening)
+        weights = self.known * (self.known_counts / np.maximum(self.known.sum(axis=0), 1))
+        grams = np.tensordot(weights.T, terms[:, :, None] * terms[:, None, :], 1) + np.eye(count + 1)
+        return Factors(loadings, own_variance, whitening, _inverse_roots(grams))
+
+
+def sample_rows(standardized: Floats, estimates: Floats, deviation: Floats, seed: int) -> Sample:
+    count, width = standardized.shape
+    most = min(SAMPLE_ROWS, max(SAMPLE_CELLS // width, 4 * MOST_FACTORS))
+    chosen = slice(None) if count <= most else np.random.default_rng(seed).choice(count, most, replace=False)
+    rows = standardized[chosen]
+    known = ~np.isnan(rows)
+    completed = np.where(known, rows, estimates[chosen])
+    centre = completed.mean(axis=0)
+    known_counts = np.maximum(known.sum(axis=0) * (count / len(rows)), 1.0)
+    return Sample(
+        centre, _in_deviations(completed, centre, deviation).astype(np.float32), known, known_counts
+    )
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Rows to draw for. Each array is (rows, columns)."""
+
+    where: Mask
+    completed: Floats
+    """Standardized."""
+    scale: Floats
+    """Of each cell's error, standardized."""
+    chances: Floats
+    """At a category's indicators, the fills in their own units: each label's probability."""
+    fingerprint: int
+    """A hash of the rows as they were sent."""
+
+
+def draw_errors(
+    sample: Sample,
+    calibration: Calibration,
+    groups: Indices,
+    gaps: Gaps,
+    count: int,
+    seed: int,
+    runtime: Runtime,
+) -> Floats:
+    """(draws, rows, columns) For a number, what to add to its fill, standardized. For a category, 0 or 1."""
+    factors, columns = sample.factors, len(groups)
+    shapes = _noise_shapes(calibration)
+    categories = [
+        run for run in np.split(np.arange(columns), np.flatnonzero(np.diff(groups)) + 1) if len(run) > 1
+    ]
+    # One seed gives every call the same parameters, but other rows get other noise.
+    random = np.random.default_rng([seed, _STREAM])
+    standard = random.normal(size=(count, *factors.relation_roots.shape[:2]))
+    relations = np.einsum("jkl,djl->dkj", factors.relation_roots, standard)
+    freedom = np.maximum(np.minimum([len(shape) for shape in shapes], sample.known_counts), 3)
+    inflation = np.sqrt(freedom / random.chisquare(freedom, (count, 1, columns)))
+    random = np.random.default_rng([seed, _STREAM, gaps.fingerprint])
+
+    drawn = np.zeros((count, *gaps.where.shape))
+    incomplete = np.flatnonzero(gaps.where.any(axis=1))
+    for block in blocks(
+        len(incomplete), _BLOCK_CELLS // (columns * (count + MOST_FACTORS) + MOST_FACTORS**2)
+    ):
+        rows = incomplete[block]
+        reach = factors.loadings @ factors.roots(gaps.where[rows])
+        shared = reach @ random.normal(size=(len(rows), reach.shape[2], count))
+        noise = shared.transpose(2, 0, 1) + np.sqrt(factors.own_variance) * random.normal(
+            size=(count, len(rows), columns)
+        )
+        completed = _in_deviations(gaps.completed[rows], sample.centre, calibration.deviation)
+        drift = factors.terms(completed) @ relations
+
+        ranks = ndtr(noise / np.sqrt((reach**2).sum(axis=2) + factors.own_variance))
+        errors = np.stack([_quantiles(shape, ranks[..., at]) for at, shape in enumerate(shapes)], axis=-1)
+        errors = (errors + drift) * inflation * gaps.scale[rows]
+        for run in categories:
+            errors[..., run] = _labels(
+                gaps.chances[rows][:, run],
+                drift[..., run],
+                noise[..., run],
+                reach[:, run],
+                factors.own_variance[run],
+            )
+        drawn[:, rows] = errors
+        runtime.progress(block.stop / len(incomplete))
+    return drawn
+
+
+def _labels(chances: Floats, drift: Floats, noise: Floats, reach: Floats, own_variance: Floats) -> Mask:
+    """(draws, rows, labels) Each label comes up with its chance, and in step with the row's other noise.
+
+    The noise between the two likeliest labels gives a uniform number, and they take its two ends.
+    """
+    rows = np.arange(len(chances))
+    chances = np.nan_to_num(chances).clip(0, 1)
+    order = np.argsort(-chances, axis=1, kind="stable")
+    order = np.hstack([order[:, 1:], order[:, :1]])
+    second, first = order[:, 0], order[:, -1]
+    variance = ((reach[rows, first] - reach[rows, second]) ** 2).sum(axis=1)
+    variance += own_variance[first] + own_variance[second]
+    uniform = ndtr((noise[:, rows, first] - noise[:, rows, second]) / np.sqrt(variance))
+    chances = np.maximum(chances + drift * np.sqrt(chances * (1 - chances)), 1e-12)
+    steps = np.take_along_axis(chances, order[None], axis=2).cumsum(axis=2)
+    place = (steps[..., :-1] < uniform[..., None] * steps[..., -1:]).sum(axis=2)
+    return np.asarray(order[rows, place][..., None] == np.arange(order.shape[1]))
+
+
+def _noise_shapes(calibration: Calibration) -> list[Floats]:
+    """For each column, sorted and centred errors in units of their scale: skew and tails carry over."""
+    scores = calibration.scores if len(calibration.scores) > 1 else np.array([-1.0, 1.0])
+    pooled = np.sort(scores - scores.mean())
+    shapes = [pooled] * len(calibration.deviation)
+    for column in np.flatnonzero(np.bincount(calibration.columns) >= OWN_SHAPE_CELLS):
+        own = scores[calibration.columns == column]
+        shapes[column] = np.sort(own - own.mean())
+    return shapes
+
+
+def _quantiles(ordered: Floats, ranks: Floats) -> Floats:
+    return np.asarray(np.interp(ranks * len(ordered) - 0.5, np.arange(len(ordered)), ordered))
+
+
+def _in_deviations(rows: Floats, centre: Floats, deviation: Floats) -> Floats:
+    return np.nan_to_num((rows - centre) / np.where(deviation > 0, deviation, 1.0)).clip(-1e6, 1e6)
+
+
+def _terms(rows: Floats, whitening: Floats) -> Floats:
+    """A constant, and the principal components."""
+    return np.hstack([np.ones((len(rows), 1)), rows @ whitening])
+
+
+def _inverse_roots(matrices: Floats) -> Floats:
+    """Each R such that R R' is the inverse of the matrix."""
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrices)).swapaxes(1, 2))
