@@ -1,6 +1,6 @@
 """POST /v1/approximate."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
@@ -11,7 +11,7 @@ from app.tables.options import TableOptions
 
 # A bare NaN is missing, as in `data`; the task refuses infinity with its place.
 Number = Annotated[float, Field(allow_inf_nan=True)] | None
-_EXAMPLE = {
+_EXAMPLE: dict[str, Any] = {
     "data": [[x / 4] for x in range(13)],
     "values": [[(x / 4) ** 2] for x in range(13)],
     "new_data": [[0.6], [2.1]],

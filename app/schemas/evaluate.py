@@ -1,6 +1,6 @@
 """POST /v1/evaluate."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -8,7 +8,7 @@ from app.schemas.impute import Data, NoticeReply, Rows, Seed, StandardizeOption
 from app.schemas.methods import MethodChoice, MethodParameters
 from app.tables.options import TableOptions
 
-_EXAMPLE = {
+_EXAMPLE: dict[str, Any] = {
     "data": [[x, 2 * x + x % 3, round(40 / x, 1)] for x in range(1, 17)],
     "methods": ["pyramid", {"name": "knn", "k": 2}],
     "fraction": 0.2,

@@ -8,6 +8,7 @@ import numpy as np
 from app.core.arrays import Floats, Mask
 from app.core.errors import MAX_PLACES, InvalidInputError, Place, TooLargeError
 from app.core.notices import Notice
+from app.tables.options import ColumnType
 
 Label = bool | int | float | str
 Cell = Label | None
@@ -29,8 +30,8 @@ class Grid:
     """Whether the numbers were written in decimals, which fills then follow."""
     markers: Mapping[int, Collection[str]] = field(default_factory=dict)
     """The standard markers of a missing cell in each column that has some."""
-    categorical: Collection[int] = ()
-    """The columns that the format itself declares as categories."""
+    declared: Mapping[int, ColumnType] = field(default_factory=dict)
+    """The types that the format itself states."""
     nested: Mapping[int, int] = field(default_factory=dict)
     """The first row with an array or an object, for each column that has one."""
     locked: Mask | None = None
@@ -61,6 +62,14 @@ def check_cells(count: int, limit: int, what: str = "The table has") -> None:
             "too_many_cells",
             f"{what} about {count:,} cells, and the limit is {limit:,}. "
             "Ask for less, or have PYRAFILL_MAX_CELLS raised.",
+        )
+
+
+def check_unpacked(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLargeError(
+            "unpacks_too_large",
+            f"The file unpacks to {size:,} bytes, and the limit is {limit:,}. Send a smaller part of it.",
         )
 
 

@@ -30,9 +30,10 @@ def infer_schema(grid: Grid, options: TableOptions, keep_sign: bool = False) -> 
     in_numbers = (found for index, found in grid.markers.items() if index not in text)
     draft = replace(draft, text_markers=tuple(sorted(set().union(*in_numbers))))
 
-    for index in grid.categorical:
+    for index, kind in grid.declared.items():
         if index not in typed:
-            columns[index].type = "category"
+            columns[index].type = kind
+            columns[index].reason = "its type in the file" if kind == "passthrough" else None
     for index in text:
         if columns[index].type in ("number", "category"):
             _describe_text(grid, draft, numbers, index, columns[index].type == "category")
@@ -88,7 +89,7 @@ def _is_text(grid: Grid, draft: Schema, numbers: Floats, index: int, typed: bool
     words = stray_words(grid, draft, index)
     if not words or typed:
         return bool(words)
-    count = np.count_nonzero(~np.isnan(numbers[:, index]))
+    count = int(np.count_nonzero(~np.isnan(numbers[:, index])))
     if not grid.is_file:
         return count == 0
     if kinds.is_id_name(column.name):

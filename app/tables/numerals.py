@@ -1,0 +1,147 @@
+"""Numbers as people write them: decimal commas, grouped thousands, and a sign of a unit."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from app.core.arrays import Floats
+from app.tables.markers import STANDARD, is_standard
+
+_SPACES = " \u00a0\u202f\u2009"
+_OTHER = {".": ",", ",": "."}
+_AS_NAN = dict.fromkeys(["", *STANDARD, *map(str.upper, STANDARD)], "nan")
+_MINUS = "\u2212"
+
+
+def _pattern(decimal: str) -> re.Pattern[str]:
+    point, separators = re.escape(decimal), f"{_OTHER[decimal]}'\u2019{_SPACES}"
+    return re.compile(
+        rf"\s*(?P<sign>[-+{_MINUS}]?)(?P<prefix>[$€£¥]\s?)?(?P<inner>-?)(?={point}?\d)"
+        rf"(?P<whole>(?!0)\d{{1,3}}(?P<separator>[{separators}])\d{{3}}(?:(?P=separator)\d{{3}})*+|\d*+)"
+        rf"(?:{point}(?P<fraction>\d*+))?(?P<exponent>[eE][-+]?\d++)?(?P<suffix>\s?[%€$£])?\s*+"
+    )
+
+
+_NUMERAL = {decimal: _pattern(decimal) for decimal in _OTHER}
+
+
+@dataclass(frozen=True)
+class ParsedColumn:
+    numbers: Floats
+    decimal: str
+    markers: set[str]
+    worded: bool
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a column writes its numbers."""
+
+    decimal: str = "."
+    least_decimals: int = 0
+    separator: str = ""
+    prefix: str = ""
+    suffix: str = ""
+
+    def write(self, numbers: Sequence[float], decimals: int | None) -> list[str]:
+        """NaN becomes an empty string."""
+        places = None if decimals is None else max(decimals, self.least_decimals)
+        grouping = "_" if self.separator else ""
+        form = grouping if places is None else f"{grouping}.{places}f"
+        texts = [format(x, form) if abs(x) < 1e16 else repr(x) if x == x else "" for x in numbers]
+        if self.decimal != "." or self.separator:
+            signs = str.maketrans({".": self.decimal, "_": self.separator})
+            texts = [text.translate(signs) for text in texts]
+        if self.prefix or self.suffix:
+            texts = [
+                text and f"{'-' * (text[0] == '-')}{self.prefix}{text.lstrip('-')}{self.suffix}"
+                for text in texts
+            ]
+        return texts
+
+
+def find_style(cells: Iterable[str], decimal: str) -> Style:
+    found = [match for match in map(_NUMERAL[decimal].fullmatch, cells) if match]
+    if not found:
+        return Style(decimal)
+    least = min(0 if match["exponent"] else len(match["fraction"] or "") for match in found)
+    separator = max(match["separator"] or "" for match in found)
+    return Style(decimal, min(least, 17), separator, found[0]["prefix"] or "", found[0]["suffix"] or "")
+
+
+def to_number(cell: object, decimal: str) -> float:
+    """NaN where the cell is no number."""
+    if not isinstance(cell, str):
+        return float(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else math.nan
+    match = _NUMERAL[decimal].fullmatch(cell)
+    if match is None or (match["sign"] and match["inner"]):
+        return math.nan
+    whole = match["whole"].replace(match["separator"], "") if match["separator"] else match["whole"]
+    number = float(f"{whole}.{match['fraction'] or ''}{match['exponent'] or ''}")
+    return -number if match["inner"] or match["sign"] in ("-", _MINUS) else number
+
+
+def any_number(cell: object) -> float:
+    """With either decimal sign."""
+    number = to_number(cell, ".")
+    return number if number == number else to_number(cell, ",")
+
+
+def vote_on_decimal(cells: Iterable[object]) -> tuple[str | None, str | None]:
+    """The decimal sign that the cells show, if any; and a cell such as 1,234 that either sign can read."""
+    votes = dict.fromkeys(_OTHER, 0)
+    doubtful = None
+    for cell in cells:
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            readings = [decimal for decimal, numeral in _NUMERAL.items() if numeral.fullmatch(cell)]
+            if len(readings) == 1:
+                votes[readings[0]] += 1
+            elif readings:
+                doubtful = cell
+    return (max(votes, key=votes.__getitem__) if any(votes.values()) else None), doubtful
+
+
+def parse_column(cells: Sequence[Any], decimal: str, is_settled: bool, all_text: bool) -> ParsedColumn:
+    """Unless `decimal` is settled, a column that only the other sign can read is read with that."""
+    numbers = _plain_numbers(cells, decimal) if all_text else _stored_numbers(cells)
+    if numbers is not None:
+        gaps = np.isnan(numbers)
+        unread = set(compress(cells, gaps.tolist())) if gaps.any() else set()
+        return ParsedColumn(numbers, decimal, unread - {""}, worded=False)
+    column = _parse_each(cells, decimal)
+    if column.worded and not is_settled and vote_on_decimal(cells[:1000])[0] == _OTHER[decimal]:
+        other = _parse_each(cells, _OTHER[decimal])
+        return column if other.worded else other
+    return column
+
+
+def _plain_numbers(cells: Sequence[str], decimal: str) -> Floats | None:
+    joined = "\n".join(cells)
+    # `float` would read 1_000, which in a table is a label.
+    if "_" in joined or _OTHER[decimal] in joined:
+        return None
+    texts = cells if decimal == "." else joined.replace(",", ".").split("\n")
+    if len(texts) != len(cells):
+        return None
+    try:
+        return np.fromiter(map(float, map(_AS_NAN.get, texts, texts)), np.float64, len(cells))
+    except ValueError:
+        return None
+
+
+def _stored_numbers(cells: Sequence[Any]) -> Floats | None:
+    values = [None if cell == "" else cell for cell in cells]
+    return np.array(values, dtype=np.float64) if set(map(type, values)) <= {int, float, type(None)} else None
+
+
+def _parse_each(cells: Sequence[Any], decimal: str) -> ParsedColumn:
+    read = {cell: to_number(cell, decimal) for cell in set(cells)}
+    numbers = np.fromiter(map(read.__getitem__, cells), np.float64, len(cells))
+    unread = [cell for cell, number in read.items() if number != number and str(cell).strip()]
+    markers = set(filter(is_standard, unread))
+    return ParsedColumn(numbers, decimal, markers, worded=len(unread) > len(markers))

@@ -1,0 +1,270 @@
+"""Excel workbooks. An .xlsx is filled in place; an .xls comes back as an .xlsx with its values."""
+
+import datetime
+import io
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from openpyxl.utils.cell import column_index_from_string
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from app.core.arrays import Floats
+from app.core.errors import InvalidInputError, Place, Remedy, TooLargeError, UnknownFormatError
+from app.core.notices import Notice
+from app.tables.document import LONG_FORM_NAMES, AddedColumn
+from app.tables.grid import Grid, check_cells, check_unpacked, no_rows, shown
+from app.tables.layout import Layout, read_table
+from app.tables.options import ReadOptions
+from app.tables.table import Table
+from app.tables.xlsx import MOST_COLUMNS, MOST_ROWS, Edit, Package
+
+XLSX = b"PK\x03\x04"
+XLS = b"\xd0\xcf\x11\xe0"
+Rows = list[list[Any]]
+
+_PLAIN = {str, float, int}
+_CELL_WITH_VALUE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
+_SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,10})<""")
+
+
+@dataclass(frozen=True)
+class Workbook:
+    content: bytes
+    package: Package | None
+    """None for an .xls."""
+    sheets: Sequence[str]
+    position: int
+    rows: Rows
+    layout: Layout
+    max_cells: int
+
+    @property
+    def has_macros(self) -> bool:
+        return self.package is not None and b"macroEnabled" in self.package.parts.get(
+            "[Content_Types].xml", b""
+        )
+
+    @property
+    def media_type(self) -> str:
+        if self.has_macros:
+            return "application/vnd.ms-excel.sheet.macroEnabled.12"
+        return "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+    @property
+    def suffix(self) -> str:
+        return ".xlsm" if self.has_macros else ".xlsx"
+
+    @property
+    def reading(self) -> dict[str, object]:
+        sheets = {"sheet": self.sheets[self.position], "sheets": self.sheets}
+        return {"format": "excel", **sheets, "header_row": self.layout.header}
+
+    def write(self, table: Table, completed: Floats, added: Sequence[AddedColumn]) -> bytes:
+        layout = self.layout
+        edits: list[Edit] = [
+            (layout.rows[row], layout.columns[column], cell, True)
+            for row, column, cell in self._fills(table, completed)
+            if cell is not None
+        ]
+        _check_size(0, layout.width + len(added))
+        for at, column in enumerate(added, start=layout.width):
+            if layout.header is not None:
+                edits.append((layout.header, at, column.name, False))
+            cells = zip(layout.rows, table.cells(column.like, column.values), strict=True)
+            edits += [(row, at, cell, False) for row, cell in cells if cell is not None]
+        if self.package is not None and not edits:
+            return self.content
+        with _reading():
+            if self.package is None:
+                return self._converted(edits)
+            self.package.edit(self.position, edits)
+            self.package.recalculate_on_opening()
+            return self.package.save()
+
+    def write_long(self, table: Table, versions: Sequence[Floats]) -> bytes:
+        count, layout = len(self.layout.rows), self.layout
+        _check_size(1 + count * len(versions), 2 + len(layout.columns))
+        edits = list(_edits([[*LONG_FORM_NAMES, *table.schema.names]]))
+        for number, version in enumerate(versions):
+            rows = [
+                [number, row + 1, *map(self.rows[at].__getitem__, layout.columns)]
+                for row, at in enumerate(layout.rows)
+            ]
+            top = 1 + number * count
+            for row, column, cell in self._fills(table, version):
+                rows[row][2 + column] = ""
+                if cell is not None:
+                    edits.append((top + row, 2 + column, cell, True))
+            edits += _edits(rows, top)
+        package = Package.blank([self.sheets[self.position]])
+        if self.has_macros:
+            # The reply's name ends in .xlsm, and Excel insists that the content agrees.
+            types = package.parts["[Content_Types].xml"]
+            package.parts["[Content_Types].xml"] = types.replace(
+                b"openxmlformats-officedocument.spreadsheetml.sheet.main", b"ms-excel.sheet.macroEnabled.main"
+            )
+        package.edit(0, edits)
+        return package.save()
+
+    def _fills(self, table: Table, completed: Floats) -> Iterator[tuple[int, int, Any]]:
+        """A label is written as its column holds it: as text, a number, a date or a boolean."""
+        originals = {}
+        for index in table.schema.categories:
+            codes, firsts = np.unique(table.values[:, index], return_index=True)
+            for label, row in zip(table.cells(index, codes), firsts.tolist(), strict=True):
+                original = self.rows[self.layout.rows[row]][self.layout.columns[index]]
+                if label is not None and not isinstance(original, CellError):
+                    originals[index, label] = original
+        for row, column, cell in zip(*table.fills(completed), strict=True):
+            yield row, column, originals.get((column, cell), cell)
+
+    def _converted(self, fills: list[Edit]) -> bytes:
+        package = Package.blank(self.sheets)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(self.content))
+        for position, sheet in enumerate(workbook.sheets_metadata):
+            if position == self.position:
+                package.edit(position, [*_edits(self.rows), *fills])
+            elif sheet.typ == SheetTypeEnum.WorkSheet:
+                package.edit(position, _edits(_rows(workbook, sheet.name, self.max_cells)))
+        return package.save()
+
+
+def read_workbook(
+    content: bytes, options: ReadOptions, max_cells: int, max_bytes: int
+) -> tuple[Grid, Workbook]:
+    with _reading():
+        package = Package(content, max_bytes) if content.startswith(XLSX) else None
+        if package is not None and "xl/workbook.xml" not in package.parts:
+            raise UnknownFormatError(
+                "unknown_format",
+                "The file is an archive, but no .xlsx workbook. Unpack it, or save it as .xlsx.",
+            )
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = workbook.sheet_names
+        for position in _choose(workbook, options.sheet):
+            if package is not None:
+                _check_extent(package, position, max_cells, max_bytes)
+            if rows := _rows(workbook, sheets[position], max_cells):
+                break
+        else:
+            raise no_rows()
+        formulas = [] if package is None else package.formulas(position)
+    grid, layout = read_table([_as_labels(row) for row in rows], options, max_cells)
+    if formulas:
+        row_of = {at: row for row, at in enumerate(layout.rows)}
+        column_of = {at: column for column, at in enumerate(layout.columns)}
+        locked = np.zeros(grid.numbers.shape, dtype=bool)
+        for row, column in formulas:
+            if row in row_of and column in column_of:
+                locked[row_of[row], column_of[column]] = True
+        grid = replace(grid, locked=locked)
+    if options.sheet is None and len(sheets) > 1:
+        message = f"Of {len(sheets)} sheets, {shown(sheets[position])} was read. `read.sheet` picks another."
+        grid = replace(grid, notices=(*grid.notices, Notice("sheet_chosen", message)))
+    return grid, Workbook(content, package, sheets, position, rows, layout, max_cells)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except PasswordError:
+        raise InvalidInputError("invalid_file", "The workbook has a password. Save it without one.") from None
+    except BaseException as error:
+        damage = (CalamineError, zlib.error, OSError, EOFError, RuntimeError, AttributeError, *Package.ERRORS)
+        # A panic in calamine's Rust is a BaseException whose class cannot be imported.
+        if not isinstance(error, damage) and type(error).__name__ != "PanicException":
+            raise
+        raise InvalidInputError(
+            "invalid_file", "The workbook is damaged or cut short. Save it again."
+        ) from None
+
+
+def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:
+    """The sheets to try, in order."""
+    names = workbook.sheet_names
+    if wanted is None:
+        sheets = [
+            (at, sheet)
+            for at, sheet in enumerate(workbook.sheets_metadata)
+            if sheet.typ == SheetTypeEnum.WorkSheet
+        ]
+        return [
+            at for at, sheet in sorted(sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible)
+        ]
+    if wanted in names or wanted in range(len(names)):
+        return [names.index(wanted) if isinstance(wanted, str) else wanted]
+    detail = f"The workbook has no such sheet. It has {', '.join(map(shown, names[:20]))}."
+    remedies = [Remedy(f"Read {shown(name)}", {"read": {"sheet": name[:60]}}) for name in names[:20]]
+    raise InvalidInputError("unknown_sheet", detail, [Place("No such sheet.", field="read.sheet")], remedies)
+
+
+def _check_extent(package: Package, position: int, max_cells: int, max_bytes: int) -> None:
+    """calamine allocates the whole rectangle around the cells, and a copy of a shared string for each use."""
+    xml = package.parts[package.sheet_part(position)]
+    letters, height = {b"A"}, 0
+    for start in range(0, len(xml), 1 << 22):
+        found = _CELL_WITH_VALUE.findall(xml, start, start + (1 << 22) + 1000)
+        if found:
+            columns, rows = zip(*found, strict=True)
+            letters.update(columns)
+            height = max(height, *map(int, set(rows)))
+        check_cells(
+            height * max(column_index_from_string(name.decode()) for name in letters),
+            max_cells,
+            "The sheet spans",
+        )
+    shared = package.parts.get("xl/sharedStrings.xml", b"")
+    lengths = list(map(len, re.split(rb"<(?:\w+:)?si[ >/]", shared)[1:]))
+    if max(lengths, default=0) * xml.count(b"v>") > max_bytes:
+        uses = (int(match[1]) for match in _SHARED_STRING.finditer(xml))
+        check_unpacked(sum(lengths[use] for use in uses), max_bytes)
+
+
+def _rows(workbook: CalamineWorkbook, name: str, max_cells: int) -> Rows:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    if sheet.end is None:
+        return []
+    check_cells((sheet.end[0] + 1) * (sheet.end[1] + 1), max_cells, "The sheet spans")
+    return list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+
+
+def _as_labels(row: list[Any]) -> list[Any]:
+    return (
+        row
+        if set(map(type, row)) <= _PLAIN
+        else [cell if type(cell) in _PLAIN else _text(cell) for cell in row]
+    )
+
+
+def _text(cell: Any) -> str:
+    """A boolean as text too, since in a dict Python takes True for 1."""
+    if isinstance(cell, CellError):
+        return cell.value
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
+
+
+def _edits(rows: Rows, top: int = 0) -> Iterator[Edit]:
+    for at, row in enumerate(rows, start=top):
+        for column, cell in enumerate(row):
+            if cell != "":
+                yield at, column, cell.value if isinstance(cell, CellError) else cell, False
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows > MOST_ROWS or columns > MOST_COLUMNS:
+        raise TooLargeError(
+            "too_many_cells", "The reply is larger than a sheet can be. Send the table as CSV."
+        )
