@@ -11,7 +11,7 @@ from app.core.arrays import Floats, Mask
 from app.core.budget import require_time
 from app.core.lowrank.iteration import Completion, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel
-from app.core.lowrank.svd import decomposition_seconds, singular_value
+from app.core.lowrank.svd import decomposition_seconds, largest_singular_value
 from app.core.method import Context, Estimate, Fit, Parameters, Report
 from app.core.notices import Notice
 from app.core.runtime import Runtime
@@ -39,7 +39,7 @@ MaxIterations = Annotated[int, Field(ge=1, description="Past this, the reply say
 
 class IterativeParameters(Parameters):
     tolerance: float = Field(
-        default=1e-4,
+        default=1e-3,
         ge=0,
         description="Stop when a step moves the fills by less than this share of the residual.",
     )
@@ -121,7 +121,7 @@ def choose_threshold(known: Known, given: Sequence[float] | None, context: Conte
         return lambda threshold: completion.soft(threshold * sample_scale(visible, known), TUNING)
 
     if given is None:
-        largest = singular_value(known.zero_filled)
+        largest = largest_singular_value(known.zero_filled)
         return choose(known, [largest * share for share in THRESHOLD_SHARES], solver, context)
     return choose_given(known, given, solver, context)
 

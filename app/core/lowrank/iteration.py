@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.core.arrays import Floats
-from app.core.lowrank.svd import Decomposer, Factors, Rule, keep_first, shrink_by, singular_value
+from app.core.lowrank.svd import Decomposer, Factors, Rule, keep_first, shrink_by
 from app.core.runtime import Runtime
 
 # Steps below this share of the matrix's norm are rounding.
 LEAST_STEP = 1e-11
 # A small threshold moves the gaps by little, so it is reached from above, in stages that are solved roughly.
-THRESHOLD_DECAY = 0.4
-STAGE_TOLERANCE = 0.05
+THRESHOLD_DECAY = 0.25
+# The lower the threshold, the less a stage can make up for the one before.
+STAGE_TOLERANCES = (0.3, 0.15, 0.05, 0.02)
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,21 @@ class Known:
     def __init__(self, matrix: Floats) -> None:
         self.matrix = matrix
         self.gaps = np.isnan(matrix)
-        self.zero_filled = np.where(self.gaps, 0.0, matrix)
-        counts = len(matrix) - np.count_nonzero(self.gaps, axis=0)
-        self.count = int(counts.sum())
+        self.gap_cells = np.flatnonzero(self.gaps)
+        self._gap_columns = self.gap_cells % matrix.shape[1]
+        self.zero_filled = self._filled_with(0.0)
+        self.count = matrix.size - len(self.gap_cells)
+        counts = len(matrix) - np.bincount(self._gap_columns, minlength=matrix.shape[1])
         self.means: Floats = self.zero_filled.sum(axis=0) / np.maximum(counts, 1)
         self.norm = float(np.linalg.norm(self.zero_filled))
 
     def mean_filled(self) -> Floats:
-        return np.where(self.gaps, self.means, self.matrix)
+        return self._filled_with(self.means[self._gap_columns])
+
+    def _filled_with(self, fills: Floats | float) -> Floats:
+        filled = self.matrix.copy()
+        filled.reshape(-1)[self.gap_cells] = fills
+        return filled
 
     def residual(self, estimate: Floats) -> Floats:
         """0 at the gaps. `estimate` may be one row for all."""
@@ -103,20 +111,25 @@ class Completion:
         self.known = known
         self.filled = known.mean_filled()
         self._runtime = runtime
-        self._gaps = np.flatnonzero(known.gaps)
+        self._gaps = known.gap_cells
         self._decompose = Decomposer()
         self._threshold: float | None = None
 
+    def singular_value(self, index: int) -> float:
+        """Of the matrix as it is filled now: a close lower bound, or 0 past its rank."""
+        values = self._decompose(self.filled, keep_first(index + 1)).values
+        self._threshold = float(values.max(initial=0.0))
+        return float(values[index : index + 1].sum())
+
     def soft(self, threshold: float, stop: Stop) -> Solution:
         """Minimize ½‖P(Z - A)‖² + threshold·‖Z‖_*."""
-        start = self._threshold
-        if start is None:
-            start = singular_value(self.filled - self.known.means)
+        start = self.singular_value(0) if self._threshold is None else self._threshold
         self._threshold = threshold
-        approach = []
-        while (start := THRESHOLD_DECAY * start) > max(threshold, LEAST_STEP * self.known.norm):
-            approach.append(shrink_by(start))
-        factors, errors, converged = self._iterate(approach, shrink_by(threshold), stop)
+        stages: list[tuple[Rule, float]] = []
+        while (start := THRESHOLD_DECAY * start) > max(1.5 * threshold, LEAST_STEP * self.known.norm):
+            stages.append((shrink_by(start), STAGE_TOLERANCES[min(len(stages), len(STAGE_TOLERANCES) - 1)]))
+        stages.append((shrink_by(threshold), stop.tolerance))
+        factors, errors, converged = self._iterate(stages, stop.max_iterations)
         return Solution(factors, threshold / factors.values, errors, converged)
 
     def hard(self, rank: int, regularize: bool, stop: Stop) -> Solution:
@@ -127,36 +140,36 @@ class Completion:
             floor = self.known.noise_floor(rank, float(np.vdot(self.filled, self.filled) - kept @ kept))
             return np.maximum(kept**2 - floor, 0.0) / np.where(kept > 0, kept, 1.0)
 
-        factors, errors, converged = self._iterate(
-            [], discount_noise if regularize else keep_first(rank), stop
-        )
+        rule = discount_noise if regularize else keep_first(rank)
+        factors, errors, converged = self._iterate([(rule, stop.tolerance)], stop.max_iterations)
         if regularize:
             return Solution(factors, factors.unshrunk / factors.values - 1, errors, converged)
         return Solution(factors, self.known.ridge(factors.values, errors[-1]), errors, converged)
 
     def _iterate(
-        self, approach: list[Rule], rule: Rule, stop: Stop
+        self, stages: list[tuple[Rule, float]], max_iterations: int
     ) -> tuple[Factors, tuple[float, ...], bool]:
+        """Apply each rule until it is within its tolerance. Gives the factors, the errors and the success."""
         cells, estimate = self.filled.reshape(-1), np.empty(self.filled.shape)
         fills, size = cells[self._gaps], math.inf
         momentum, errors = Momentum(), []
-        for iteration in range(stop.max_iterations):
-            factors = self._decompose(self.filled, approach[0] if approach else rule)
+        for iteration in range(max_iterations):
+            rule, tolerance = stages[0]
+            factors = self._decompose(self.filled, rule)
             refills = factors.product(estimate).take(self._gaps)
             step = refills - fills
-            cells[self._gaps] = refills
             estimate -= self.filled
-            residual = float(np.linalg.norm(estimate))
+            stride = float(step @ step)
+            residual = math.sqrt(max(float(np.vdot(estimate, estimate)) - stride, 0.0))
             errors.append(residual / math.sqrt(self.known.count))
             self._runtime.progress(iteration / (iteration + 20))
             # The values must settle too: the subspace can lag when there are few gaps to move.
             last_size, size = size, float(np.linalg.norm(factors.values))
-            moved = max(float(np.linalg.norm(step)), abs(size - last_size) if size else 0.0)
+            moved = max(math.sqrt(stride), abs(size - last_size) if size else 0.0)
             # Against the residual, not the matrix: an offset or a small threshold cannot stop it early.
-            tolerance = STAGE_TOLERANCE if approach else stop.tolerance
             if moved <= max(tolerance * residual, LEAST_STEP * self.known.norm):
-                if not approach:
+                stages = stages[1:]
+                if not stages:
                     return factors, tuple(errors), True
-                approach = approach[1:]
             cells[self._gaps] = fills = momentum(refills, step)
         return factors, tuple(errors), False

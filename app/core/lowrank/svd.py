@@ -9,9 +9,12 @@ from app.core.arrays import Floats
 
 Rule = Callable[[Floats], Floats]
 """Maps the leading singular values, largest first, to what is kept of each. Those kept come first."""
+_Triplets = tuple[Floats, Floats, Floats]
 
 SPARE_VECTORS = 4
-COLD_STEPS = 3
+SPARE_SHARE = 0.3
+WIDEST_SHARE = 0.4
+COLD_STEPS = 2
 # The Gram matrix holds nothing but rounding below this share of the largest singular value.
 NEGLIGIBLE = 3e-8
 
@@ -27,7 +30,9 @@ class Factors:
     """The singular values before the rule was applied."""
 
     def product(self, out: Floats | None = None) -> Floats:
-        return np.matmul(self.left * self.values, self.right.T, out=out)
+        if len(self.left) < len(self.right):
+            return np.matmul(self.left * self.values, self.right.T, out=out)
+        return np.matmul(self.left, (self.right * self.values).T, out=out)
 
 
 def shrink_by(threshold: float) -> Rule:
@@ -47,42 +52,49 @@ class Decomposer:
 
     def __init__(self, exact: bool = False) -> None:
         self._exact = exact
-        self._random = np.random.default_rng(0)
-        self._image: Floats | None = None
+        self._last: _Triplets | None = None
         self._width = 2 * SPARE_VECTORS
 
     def __call__(self, matrix: Floats, rule: Rule) -> Factors:
         wide = matrix.shape[0] < matrix.shape[1]
         tall = matrix.T if wide else matrix
         while True:
-            values, right, image = self._leading(tall)
+            whole = self._exact or tall.shape[1] <= 24 or self._width > WIDEST_SHARE * tall.shape[1]
+            basis = None if whole else self._advance(tall)
+            image = tall if basis is None else tall @ basis
+            values, rotation = _spectrum(image)
             kept = rule(values)
-            rank = int(np.count_nonzero((kept > 0) & (values > NEGLIGIBLE * values[0])))
-            if image is None or rank < len(values):
+            significant = values > NEGLIGIBLE * values[0]
+            rank = int(np.count_nonzero((kept > 0) & significant))
+            crowded = not whole and rank == len(values)
+            self._width = 2 * rank if crowded else rank + max(SPARE_VECTORS, int(rank * SPARE_SHARE))
+            rotation, lengths = rotation[:, : self._width], np.where(significant, values, 1.0)[: self._width]
+            left, right = image @ (rotation / lengths), rotation if basis is None else basis @ rotation
+            self._last = left, lengths, right
+            if not crowded:
                 break
-            self._image, self._width = image, 2 * rank
-        self._width = rank + max(SPARE_VECTORS, rank // 8)
-        self._image = tall @ right[:, : self._width] if image is None else image[:, : self._width]
-        left, right = self._image[:, :rank] / values[:rank], right[:, :rank]
         if wide:
             left, right = right, left
-        return Factors(left, kept[:rank], right, values[:rank])
+        return Factors(left[:, :rank], kept[:rank], right[:, :rank], values[:rank])
 
-    def _leading(self, tall: Floats) -> tuple[Floats, Floats, Floats | None]:
-        """Singular values, right vectors and, unless they are the whole spectrum, their image."""
-        rows, columns = tall.shape
-        if self._exact or columns <= 24 or self._width > 0.4 * columns:
-            return *_spectrum(tall), None
-        image = np.empty((rows, 0)) if self._image is None else self._image
-        lacking = self._width - image.shape[1]
-        steps = COLD_STEPS if lacking > image.shape[1] // 2 else 1
+    def _advance(self, tall: Floats) -> Floats:
+        """An orthonormal basis that lies closer to the leading right singular vectors than the last."""
+        parts = []
+        if self._last is not None:
+            left, values, right = self._last
+            # The shift centres the unwanted part of the spectrum on 0, where it dies out twice as fast.
+            parts.append((left.T @ tall).T - right * (values[-1] / values * values[-1] / 2))
+        lacking = self._width - sum(part.shape[1] for part in parts)
         if lacking > 0:
-            image = np.hstack([image, self._random.standard_normal((rows, lacking))])
-        for _ in range(steps):
-            basis = np.linalg.qr((image.T @ tall).T)[0]
-            image = tall @ basis
-        values, rotation = _spectrum(image)
-        return values, basis @ rotation, image @ rotation
+            parts.append(np.random.default_rng(self._width).standard_normal((tall.shape[1], lacking)))
+        basis = _orthonormal(np.hstack(parts))
+        for _ in range(COLD_STEPS if lacking > self._width // 3 else 0):
+            basis = _orthonormal(((tall @ basis).T @ tall).T)
+        return basis
+
+
+def _orthonormal(vectors: Floats) -> Floats:
+    return np.linalg.qr(vectors)[0]
 
 
 def _spectrum(tall: Floats) -> tuple[Floats, Floats]:
@@ -93,13 +105,12 @@ def _spectrum(tall: Floats) -> tuple[Floats, Floats]:
 def singular_values(matrix: Floats) -> Floats:
     """All of them, largest first. Those below `NEGLIGIBLE` times the largest are rounding."""
     gram = matrix @ matrix.T if matrix.shape[0] < matrix.shape[1] else matrix.T @ matrix
-    return np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0.0), dtype=np.float64)
+    return np.asarray(np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0.0)))
 
 
-def singular_value(matrix: Floats, index: int = 0) -> float:
-    """A close lower bound on one singular value, or 0 past the matrix's rank."""
-    values = Decomposer()(matrix, keep_first(index + 1)).values
-    return float(values[index]) if index < len(values) else 0.0
+def largest_singular_value(matrix: Floats) -> float:
+    """A close lower bound."""
+    return float(Decomposer()(matrix, keep_first(1)).values.sum())
 
 
 def decomposition_seconds(shape: tuple[int, ...], rank: int) -> float:

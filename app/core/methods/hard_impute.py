@@ -1,5 +1,6 @@
 """`hard_impute`: Mazumder, Hastie and Tibshirani (2010). Rank truncation, from the soft result."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import Field
@@ -8,12 +9,12 @@ from app.core.arrays import Floats
 from app.core.lowrank import fitting
 from app.core.lowrank.iteration import Completion, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel, model_bytes
-from app.core.lowrank.svd import singular_value
 from app.core.method import Context, Fit, Method
 from app.core.runtime import Runtime
 
 # The soft result is only a start.
 START_TOLERANCE = 0.1
+START_ITERATIONS = 100
 
 
 class HardImputeParameters(fitting.FixedRankParameters):
@@ -33,36 +34,30 @@ class HardImputeParameters(fitting.FixedRankParameters):
 
 def fit(matrix: Floats, parameters: HardImputeParameters, context: Context) -> Fit:
     known, rank, used = fitting.settle_rank(matrix, parameters, context)
-    given = None if used.lambda_ is None else [used.lambda_]
-    lambdas = used.lambdas or given or [singular_value(known.mean_filled(), rank.choice)]
+    given = used.lambdas if used.lambda_ is None else [used.lambda_]
 
-    def solve(cells: Known, threshold: float, stop: Stop, runtime: Runtime) -> Solution:
+    def solve(cells: Known, threshold: float | None, stop: Stop, runtime: Runtime) -> tuple[float, Solution]:
         completion = Completion(cells, runtime)
-        rough = Stop(START_TOLERANCE, min(stop.max_iterations, fitting.TUNING.max_iterations))
-        completion.soft(threshold * fitting.sample_scale(cells, known), rough)
-        return completion.hard(rank.choice, bool(used.regularize), stop)
+        left_out = completion.singular_value(rank.choice)
+        threshold = left_out if threshold is None else threshold * fitting.sample_scale(cells, known)
+        completion.soft(threshold, Stop(START_TOLERANCE, min(stop.max_iterations, START_ITERATIONS)))
+        return threshold, completion.hard(rank.choice, bool(used.regularize), stop)
 
-    start = fitting.choose_given(
-        known,
-        given or lambdas,
-        lambda visible, runtime: lambda threshold: solve(visible, threshold, fitting.TUNING, runtime),
-        context,
-    )
-    tuned = start if start.tried else rank
+    def solver(visible: Known, runtime: Runtime) -> Callable[[float], Solution]:
+        return lambda threshold: solve(visible, threshold, fitting.TUNING, runtime)[1]
+
+    start = fitting.choose_given(known, given, solver, context) if given else None
+    tuned = start if start and start.tried else rank
     runtime = fitting.after_tuning(tuned, context)
-    best = solve(known, start.choice, used.stop(), runtime)
-    used = used.model_copy(update={"lambdas": lambdas, "lambda_": start.choice})
-    return fitting.assemble(
-        best,
-        known,
-        used,
-        tuned,
-        start.details("lambda") | rank.details("rank"),
-        context,
-        path=lambda: [
-            best if each == start.choice else solve(known, each, used.stop(), runtime) for each in lambdas
-        ],
-    )
+    chosen, best = solve(known, start.choice if start else None, used.stop(), runtime)
+    lambdas = used.lambdas or [chosen]
+
+    def path() -> list[Solution]:
+        return [best if each == chosen else solve(known, each, used.stop(), runtime)[1] for each in lambdas]
+
+    details = tuned.details("lambda") | rank.details("rank")
+    reported = used.model_copy(update={"lambdas": lambdas, "lambda_": chosen})
+    return fitting.assemble(best, known, reported, tuned, details, context, path)
 
 
 METHOD = Method(

@@ -12,14 +12,12 @@ from app.core.arrays import Axes, Floats, Indices, Mask, Singles
 from app.core.budget import require_time
 from app.core.holdout import MOST_CELLS
 from app.core.method import Context, Estimate, Fit, Method, Parameters, Report
+from app.core.methods.knn_search import weighted_means
 from app.core.runtime import Runtime, blocks
 from app.core.tuning import Tuned, tune
 
-DISTANCES_AT_ONCE = 1 << 19
-NEIGHBOURS_AT_ONCE = 1 << 16
-LEAST_RECEIVERS = 64
-# Squared distances this close are tied, so that rounding and the order of the rows decide nothing.
-TIE = 1 + 1e-5
+DISTANCES_AT_ONCE = 1 << 21
+RECEIVERS_AT_ONCE = 256
 # Of the columns' variance. An equal row outweighs all others, and still has a finite weight.
 LEAST_SQUARED_DISTANCE = 1e-12
 CANDIDATE_STAGES = ((1, 2, 3, 4, 5, 6, 8, 11, 15), (20, 28, 40, 60), (100, 160, 250))
@@ -55,93 +53,46 @@ class KnnModel:
         return np.hstack([known, values**2, -2 * values]), known * self.counts_as
 
     @cached_property
-    def known_share(self) -> float:
-        return max(int(np.count_nonzero(~np.isnan(self.donors))), 1) / self.donors.size
+    def writable_donors(self) -> Floats:
+        """A loaded model's arrays may be read-only, for which the kernel would be compiled again."""
+        return np.require(self.donors, requirements=["C", "W"])
 
     def _split(self, centred: Floats) -> tuple[Mask, Floats]:
         known = ~np.isnan(centred) & (self.counts_as > 0)
         return known, np.where(known, centred, 0.0)
 
-    def squared_distances(self, rows: Floats) -> Floats:
-        """(rows, donors) The mean square over the columns that a pair shares, or infinity if none."""
+    def compare(self, rows: Floats) -> tuple[Floats, Singles]:
+        """(rows, donors) each: the sum of squares over the columns that a pair shares, and their number."""
         known, values = self._split(rows - self.centre)
         terms, donor_counts = self._terms
-        squares: Floats = np.hstack([values**2, known, values]) @ terms.T
-        np.maximum(squares, self.least, out=squares)
-        with np.errstate(divide="ignore"):
-            squares /= known.astype(np.float32) @ donor_counts.T
-        return squares
+        return np.hstack([values**2, known, values]) @ terms.T, known.astype(np.float32) @ donor_counts.T
 
     def estimate(self, rows: Floats, wanted: Mask, ks: Sequence[int], runtime: Runtime) -> Floats:
-        """(ks, wanted cells in row order) NaN where no donor shares a column with the row."""
+        """(wanted cells in row order, ks) NaN where no donor shares a column with the row."""
         receivers = np.flatnonzero(wanted.any(axis=1))
-        size = max(
-            DISTANCES_AT_ONCE // len(self.donors),
-            min(LEAST_RECEIVERS, 16 * DISTANCES_AT_ONCE // len(self.donors)),
-        )
+        size = min(RECEIVERS_AT_ONCE, DISTANCES_AT_ONCE // len(self.donors))
         groups = [receivers[block] for block in blocks(len(receivers), size)]
-        parts = [np.empty((len(ks), 0))]
-        for part in runtime.map_nearby(_estimate_block, (self, rows, wanted, ks), groups):
+        parts = [np.empty((0, len(ks)))]
+        for part in runtime.map_nearby(_estimate_block, (self, rows, wanted, np.array(ks)), groups):
             runtime.progress(len(parts) / len(groups))
             parts.append(part)
-        return np.hstack(parts)
+        return np.vstack(parts)
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
         gaps, values = np.isnan(rows), rows.copy()
-        values[gaps] = self.estimate(rows, gaps, [self.k], runtime)[0]
+        values[gaps] = self.estimate(rows, gaps, [min(self.k, len(self.donors))], runtime)[:, 0]
         unsupported = np.isnan(values)
-        return Estimate(np.where(unsupported, self.centre, values))
+        return Estimate(np.where(unsupported, self.centre, values), unsupported=unsupported)
 
 
-def _estimate_block(shared: tuple[KnnModel, Floats, Mask, Sequence[int]], receivers: Indices) -> Floats:
-    """Look at each row's nearest few, and further only for the cells that those do not settle."""
+def _estimate_block(shared: tuple[KnnModel, Floats, Mask, Indices], receivers: Indices) -> Floats:
     model, rows, wanted, ks = shared
-    distances = model.squared_distances(rows[receivers])
-    row, column = np.nonzero(wanted[receivers])
-    estimates, pending = np.empty((len(ks), len(row))), np.arange(len(row))
-    reach = _first_reach(max(ks), model.known_share)
-    while len(pending):
-        reach, settled = min(reach, len(model.donors)), np.empty(len(pending), dtype=bool)
-        for block in blocks(len(pending), NEIGHBOURS_AT_ONCE // reach):
-            cells = pending[block]
-            estimates[:, cells], settled[block] = _average(
-                model.donors, distances, row[cells], column[cells], ks, reach
-            )
-        pending, reach = pending[~settled], 4 * reach
-    return estimates + model.centre[column]
-
-
-def _first_reach(k: int, known_share: float) -> int:
-    return int((k + 2 * (k * (1 - known_share)) ** 0.5) / known_share) + 3
-
-
-def _average(
-    donors: Floats, distances: Floats, row: Indices, column: Indices, ks: Sequence[int], reach: int
-) -> tuple[Floats, Mask]:
-    """Each cell's estimates from its row's `reach` nearest rows, and whether those were enough."""
-    receivers, row = np.unique(row, return_inverse=True)
-    distances = distances[receivers]
-    nearest = np.argpartition(distances, reach - 1, axis=1)[:, :reach]
-    nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(axis=1), 1)
-    distances = np.take_along_axis(distances, nearest, 1)
-    ends_a_tie = np.diff(np.log(np.minimum(distances, 1e300)), append=np.inf) > np.log(TIE)
-    last_tied = np.minimum.accumulate(np.where(ends_a_tie, np.arange(reach), reach)[:, ::-1], axis=1)[:, ::-1]
-
-    # From here (reach, cells), so that the running sums add whole rows.
-    values = donors.take((nearest.T * donors.shape[1]).take(row, axis=1) + column)
-    missing = np.isnan(values)
-    weights = (distances.T**-0.5).take(row, axis=1)
-    values[missing] = weights[missing] = 0
-    values *= weights
-    found = np.cumsum(~missing, axis=0, dtype=np.int32)
-    kth = np.stack([np.count_nonzero(found[:-1] < k, axis=0) for k in ks])
-    last = last_tied[row, kth]
-    with np.errstate(invalid="ignore"):
-        means = np.take_along_axis(values.cumsum(axis=0), last, 0) / np.take_along_axis(
-            weights.cumsum(axis=0), last, 0
-        )
-    saw_all = np.isinf(distances[row, -1]) | (reach == len(donors))
-    return means, saw_all | (last.max(axis=0) < reach - 1)
+    wanted = wanted[receivers]
+    columns = np.nonzero(wanted)[1]
+    estimates = np.empty((len(columns), len(ks)))
+    squares, counts = model.compare(rows[receivers])
+    weighted_means(squares, counts, model.least, model.writable_donors, wanted, ks, estimates)
+    return estimates + model.centre[columns, None]
 
 
 def _store(matrix: Floats, groups: Indices, k: int) -> KnnModel:
@@ -159,7 +110,7 @@ def _choose_k(matrix: Floats, context: Context) -> Tuned[int]:
         means = model.centre[np.nonzero(hidden)[1]]
         for stage in CANDIDATE_STAGES:
             if some := [k for k in stage if k in ks]:
-                estimates = model.estimate(masked, hidden, some, runtime)
+                estimates = model.estimate(masked, hidden, some, runtime).T
                 yield from np.where(np.isnan(estimates), means, estimates)
 
     candidates = [k for stage in CANDIDATE_STAGES for k in stage if k <= max(len(matrix) - 1, 1)]
@@ -169,8 +120,8 @@ def _choose_k(matrix: Floats, context: Context) -> Tuned[int]:
 def _seconds(matrix: Floats, k: int | None) -> float:
     gaps = np.isnan(matrix)
     receivers = np.count_nonzero(gaps.any(axis=1)) + (min(len(matrix), MOST_CELLS) if k is None else 0)
-    reach = min(_first_reach(k or 10, 1 - gaps.mean()), len(matrix))
-    return float(receivers * len(matrix) * (6e-9 + 2e-10 * matrix.shape[1]) + 3e-8 * gaps.sum() * reach)
+    ranked = min((k or 20) / (1 - gaps.mean()), len(matrix))
+    return float(receivers * len(matrix) * (3e-9 + 2e-10 * matrix.shape[1]) + 1e-8 * gaps.sum() * ranked)
 
 
 def fit(matrix: Floats, parameters: KnnParameters, context: Context) -> Fit:

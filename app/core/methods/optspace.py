@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from app.core.arrays import Floats
 from app.core.budget import require_time
@@ -16,6 +17,11 @@ from app.core.runtime import Runtime
 
 class OptSpaceParameters(fitting.FixedRankParameters):
     name: Literal["optspace"] = "optspace"
+    tolerance: float = Field(
+        default=1e-5,
+        ge=0,
+        description="Stop when a step lowers the error on known cells by less than this share.",
+    )
 
 
 def spectral_start(known: Known, rank: int) -> Factors:
@@ -39,25 +45,23 @@ def _refit_left(matrix: Floats, right: Floats, ridge: Floats, runtime: Runtime) 
 def solve(known: Known, rank: int, regularize: bool, stop: Stop, runtime: Runtime) -> Solution:
     """Each step solves for one subspace exactly, then for the other, so there is no line search."""
     factors = spectral_start(known, rank)
-    estimate = factors.product()
-    errors, converged = [known.rmse(known.residual(estimate))], False
-    while not converged and len(errors) <= stop.max_iterations:
+    error = known.rmse(known.residual(factors.product()))
+    exact = LEAST_STEP * known.rmse(known.zero_filled)
+    errors: list[float] = []
+    converged = False
+    while not converged and len(errors) < stop.max_iterations:
         share = len(errors) / (len(errors) + 10)
-        heartbeat = runtime.between(share, share)
-        following = factors
+        refit = factors
         for matrix in (known.matrix.T, known.matrix):
-            ridge = known.ridge(following.values, errors[-1]) * (regularize * len(matrix) / max(matrix.shape))
-            following = _refit_left(matrix, following.left, ridge, heartbeat)
-        refit = following.product()
-        error = known.rmse(known.residual(refit))
-        if error > errors[-1] and len(errors) > 1:
-            converged = True
-            break
-        least = max(stop.tolerance * error * np.sqrt(known.count), LEAST_STEP * known.norm)
-        converged = bool(np.linalg.norm(refit - estimate) <= least)
-        factors, estimate = following, refit
-        errors.append(error)
-    return Solution(factors, known.ridge(factors.values, errors[-1]), tuple(errors[1:]), converged)
+            ridge = known.ridge(refit.values, error) * (regularize * len(matrix) / max(matrix.shape))
+            refit = _refit_left(matrix, refit.left, ridge, runtime.between(share, share))
+        refit_error = known.rmse(known.residual(refit.product()))
+        gain = error - refit_error if errors else np.inf
+        converged = gain <= stop.tolerance * error or refit_error <= exact
+        if gain >= 0:
+            factors, error = refit, refit_error
+            errors.append(error)
+    return Solution(factors, known.ridge(factors.values, error), tuple(errors), converged)
 
 
 def fit(matrix: Floats, parameters: OptSpaceParameters, context: Context) -> Fit:

@@ -9,7 +9,7 @@ from app.core.arrays import Floats
 from app.core.lowrank import fitting
 from app.core.lowrank.iteration import Completion, Known, Momentum, Solution, Stop, balanced_ridge
 from app.core.lowrank.model import FactorModel, model_bytes
-from app.core.lowrank.svd import Decomposer, shrink_by, singular_value
+from app.core.lowrank.svd import Decomposer, largest_singular_value, shrink_by
 from app.core.method import Context, Fit, Method
 from app.core.runtime import Runtime
 from app.core.tuning import Tuned
@@ -36,7 +36,7 @@ class SvtParameters(fitting.IterativeParameters):
 def solve_dual(known: Known, threshold: float, stop: Stop, runtime: Runtime) -> Solution:
     """Minimize threshold·‖X‖_* + ½‖X‖² with the known cells fixed, by ascent on their multipliers."""
     # Smaller multipliers give X = 0, so the steps up to them are skipped.
-    multipliers = known.zero_filled * (1 + threshold / (singular_value(known.zero_filled) or np.inf))
+    multipliers = known.zero_filled * (1 + threshold / (largest_singular_value(known.zero_filled) or np.inf))
     decompose, momentum, errors = Decomposer(), Momentum(), []
     for iteration in range(stop.max_iterations):
         factors = decompose(multipliers, shrink_by(threshold))
@@ -51,7 +51,7 @@ def solve_dual(known: Known, threshold: float, stop: Stop, runtime: Runtime) -> 
 
 
 def _choose_dual(known: Known, context: Context) -> Tuned[float]:
-    largest, rough = singular_value(known.zero_filled), Stop(1e-3, 300)
+    largest, rough = largest_singular_value(known.zero_filled), Stop(1e-3, 300)
     return fitting.choose(
         known,
         [largest * share for share in DUAL_SHARES],

@@ -16,6 +16,7 @@ from app.core.runtime import Runtime
 from app.core.tuning import Tuned
 
 ETAS = (0.99, 0.6, 0.3, 0.1, 0.01)
+MOST_SWELL = 1.05
 
 
 class UsvtParameters(Parameters):
@@ -40,11 +41,10 @@ class UsvtModel:
 
 
 def _centre(known: Known) -> Floats:
-    """One centre for the whole matrix, as in the paper, unless the column means clearly differ."""
+    """One centre for the whole matrix, as in the paper, unless the columns' offsets would swell the noise."""
     overall = np.full_like(known.means, known.zero_filled.sum() / known.count)
-    squared_errors = (known.residual(known.means) ** 2).mean(axis=0) / len(known.matrix)
-    by_chance = (known.means - overall) ** 2 <= 9 * squared_errors
-    return overall if by_chance.all() else known.means
+    swell = known.rmse(known.residual(overall)) > MOST_SWELL * known.rmse(known.residual(known.means))
+    return known.means if swell else overall
 
 
 class Thresholding:
