@@ -1,0 +1,78 @@
+// The public HTTP API: the key, errors and jobs.
+
+import { byId } from "./dom.js";
+
+const KEY = "pyrafill-key";
+const LONGEST_POLL_MS = 400;
+
+/** An error reply, as RFC 9457 describes it. */
+export class Problem extends Error {
+  constructor({ detail, errors, remedies }) {
+    super(detail);
+    this.places = errors ?? [];
+    this.remedies = remedies ?? [];
+  }
+}
+
+/** `source` is `{file}` or `{data}`, with further fields of the request in `options`. */
+export function post(path, { file, data }, options, signal, headers = {}) {
+  let body = new FormData();
+  if (file) {
+    body.append("options", JSON.stringify(options));
+    body.append("file", file);
+  } else {
+    body = new Blob([JSON.stringify({ ...options, data })], { type: "application/json" });
+  }
+  return call(path, { method: "POST", body, signal }, { Accept: "application/json", ...headers });
+}
+
+/** As `post`, with progress and cancelling. Gives the reply's body and headers, and leaves nothing on the server. */
+export async function runJob(path, source, options, { signal, progress }, accept = "application/json") {
+  let job = await (await post(path, source, options, signal, { Accept: accept, Prefer: "respond-async" })).json();
+  const address = `v1/jobs/${job.id}`;
+  // If this fails, the job still expires.
+  const discard = () => call(`${address}?discard=true`, { method: "DELETE", keepalive: true }).catch(() => {});
+  addEventListener("pagehide", discard);
+  try {
+    for (let wait = 25; job.status === "queued" || job.status === "running"; wait *= 1.5) {
+      progress(job.progress);
+      await new Promise((resolve) => setTimeout(resolve, Math.min(wait, LONGEST_POLL_MS)));
+      job = await (await call(address, { signal })).json();
+    }
+    progress(1);
+    const reply = await call(`${address}/result`, { signal });
+    return { body: await reply.blob(), headers: reply.headers };
+  } finally {
+    removeEventListener("pagehide", discard);
+    discard();
+  }
+}
+
+export async function call(path, request = {}, headers = {}) {
+  const key = sessionStorage.getItem(KEY);
+  const reply = await fetch(path, { ...request, headers: { ...headers, ...(key && { Authorization: `Bearer ${key}` }) } })
+    .catch((error) => {
+      if (request.signal?.aborted) throw error;
+      throw new Problem({ detail: "The server cannot be reached, or the file has changed since you chose it." });
+    });
+  if (reply.ok) return reply;
+  const problem = await reply.json().catch(() => ({ detail: `The server answered with status ${reply.status}.` }));
+  if (reply.status === 401 && (await askForKey(key ? "The server did not accept that key." : problem.detail))) {
+    return call(path, request, headers);
+  }
+  throw new Problem(problem);
+}
+
+/** Whether a key was given. It is kept until the tab closes. */
+function askForKey(reason) {
+  const dialog = byId("key-dialog");
+  byId("key-reason").textContent = reason;
+  byId("key").value = dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      if (dialog.returnValue) sessionStorage.setItem(KEY, byId("key").value.trim());
+      resolve(Boolean(dialog.returnValue));
+    }, { once: true });
+  });
+}
