@@ -96,7 +96,3 @@ def _read_settings(**given: Any) -> "Settings":
 def _stop(*lines: str) -> NoReturn:
     typer.echo("\n".join(lines), err=True)
     raise typer.Exit(2)
-
-
-if __name__ == "__main__":
-    main()

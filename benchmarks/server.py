@@ -95,7 +95,7 @@ class Server:
 
 
 @contextmanager
-def started_server(command: Sequence[str] = ("-m", "app.cli", "serve"), **env: object) -> Iterator[Server]:
+def started_server(command: Sequence[str] = ("-m", "app", "serve"), **env: object) -> Iterator[Server]:
     """A ready server with an empty store of its own. `env` holds variables, such as `PYRAFILL_WORKERS=1`."""
     with tempfile.TemporaryDirectory(prefix="pyrafill-") as folder:
         server = Server(Path(folder), {name: str(value) for name, value in env.items()}, command)

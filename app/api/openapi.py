@@ -68,13 +68,12 @@ def computing(body: Json, reply: Json, *failing: int, status: int = 200) -> Json
 
 def table(request: type[BaseModel], options: type[BaseModel]) -> Json:
     """A body that holds a table: as JSON, or as a file."""
+    _named_models[options] = None
     fields = {
         "file": {**FILE["schema"], "description": "Delimited text, Excel, `.npy` or Parquet."},
         "options": {
             "type": "string",
             "description": f"The other fields of the request, as JSON: see `{options.__name__}`.",
-            "contentMediaType": "application/json",
-            "contentSchema": json_of(options)["application/json"]["schema"],
             "default": "{}",
         },
     }

@@ -1,0 +1,67 @@
+"""Two servers on one PostgreSQL and one Dask cluster."""
+
+import pytest
+
+from benchmarks.server import started_server, wait_for
+from tests.api.helpers import (
+    ENDLESS,
+    NEW_ROW,
+    SMALL,
+    keep_model,
+    metric,
+    problem,
+    submit,
+    wait_until_ended,
+    wait_until_working,
+)
+
+
+@pytest.fixture(scope="module")
+def replica(clustered):
+    env = clustered.env | {"PYRAFILL_JOB_TIMEOUT_SECONDS": 1.5}
+    with started_server(("-m", "uvicorn", "app.main:app", "--host", "127.0.0.1"), **env) as started:
+        yield started
+
+
+def test_fit_on_one_extend_on_the_other_and_a_delete_holds_on_both(clustered, replica):
+    model = keep_model(clustered.client)
+    here, there = (each.client.post(f"{model}/impute", json=NEW_ROW) for each in (clustered, replica))
+    assert here.json()["data"] == there.json()["data"]
+    clustered.client.delete(model)
+    for each in (replica, clustered):
+        problem(each.client.post(f"{model}/impute", json=NEW_ROW), 404, "model_not_found")
+
+
+def test_a_job_is_followed_and_cancelled_through_the_other(clustered, replica):
+    job = submit(clustered.client, ENDLESS)
+    wait_until_working(replica.client, job)
+    replica.client.delete(job)
+    assert clustered.client.get(job).json()["status"] == "cancelled"
+    wait_for(lambda: metric(clustered.client, "pyrafill_queue_running") == 0, seconds=2)
+
+
+def test_a_job_past_its_deadline_fails_by_name(clustered, replica):
+    job = submit(replica.client, ENDLESS)
+    assert wait_until_ended(clustered.client, job)["error"]["code"] == "deadline_exceeded"
+
+
+def test_readiness_fails_while_the_store_is_gone(replica, postgres):
+    client = replica.client
+    model = keep_model(client)
+    postgres.stop()
+    try:
+        problem(client.get("/readyz"), 503, "store_unavailable")
+        problem(client.post(f"{model}/impute", json=NEW_ROW), 503, "store_unavailable")
+        assert client.get("/livez").is_success
+        assert client.post("/v1/impute", json=SMALL).is_success
+    finally:
+        postgres.start()
+    assert client.get("/readyz").is_success
+    assert client.post(f"{model}/impute", json=NEW_ROW).is_success
+
+
+def test_the_other_takes_over_the_jobs_of_a_server_that_dies(clustered, replica):
+    job = submit(replica.client, ENDLESS)
+    replica.kill()
+    wait_for(lambda: metric(clustered.client, "pyrafill_queue_running") == 1)
+    assert clustered.client.delete(job).json()["status"] == "cancelled"
