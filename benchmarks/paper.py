@@ -114,9 +114,9 @@ def _noisy_function(client: Client) -> str:
 
 
 def _tables(experiments: Experiments) -> str:
-    def beside(ours: float, theirs: float | None) -> str:
+    def beside(ours: float, theirs: float | None, is_pyramid: bool = True) -> str:
         text = f"{ours:.3f}" if theirs is None else f"{ours:.3f} ({theirs})"
-        return f"**{text}**" if theirs is not None and ours > REPRODUCED * theirs else text
+        return f"**{text}**" if is_pyramid and theirs is not None and ours > REPRODUCED * theirs else text
 
     rows = []
     for (number, name, c_columns, share), figures in printed.TABLES.items():
@@ -124,7 +124,15 @@ def _tables(experiments: Experiments) -> str:
             methods = [classic(directions=1), classic(c_columns=c_columns)]
             methods += [{"name": "simple", "statistic": statistic} for statistic in ("mean", "mode")]
             ours = [experiments.median(name, share, method) for method in methods]
-            rows.append((number, name, f"{c_columns:g}", f"{share:.0%}", *map(beside, ours, figures)))
+            rows.append(
+                (
+                    number,
+                    name,
+                    f"{c_columns:g}",
+                    f"{share:.0%}",
+                    *map(beside, ours, figures, (True, True, False, False)),
+                )
+            )
     for (name, share), figure in printed.SEPARATE_DECAY.items():
         if name in experiments.tables:
             error = experiments.median(name, share, classic(mu_rows=1.2, mu_columns=4.0))
