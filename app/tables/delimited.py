@@ -174,7 +174,9 @@ def read_delimited(content: bytes, options: ReadOptions, max_cells: int) -> tupl
     rows, records = _parse(lines, delimiter, max_cells)
     grid, layout = read_table(rows, options, max_cells, delimiter)
     if not encoding.startswith("utf") and options.encoding is None:
-        message = f"The encoding was guessed to be {encoding}. If names look wrong, set `read.encoding`."
+        message = (
+            f"The file is not Unicode, and was read as {encoding}. If names look wrong, set `read.encoding`."
+        )
         grid = replace(grid, notices=(*grid.notices, Notice("encoding_guessed", message)))
     step = len(layout.rows) // _STYLE_ROWS + 1
     sampled = [rows[position] for position in layout.rows[::step]]

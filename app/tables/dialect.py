@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import math
 import re
 from collections.abc import Sequence
 
@@ -12,19 +13,9 @@ from app.core.errors import InvalidInputError, Place, Remedy, UnknownFormatError
 from app.tables.numerals import any_number
 
 BOM = "\ufeff"
-# What spreadsheets save. Among all encodings, a short file gets an exotic guess.
-_ENCODINGS = [
-    "ascii",
-    "utf_8",
-    "utf_16",
-    "utf_32",
-    "utf_16_le",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "gb18030",
-    "cp949",
-]
+# The first that decodes the file wins: on a table's few words, ranking by language misreads even UTF-8.
+# Text in another code page still comes back as the same bytes.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1"]
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 40
 _SAMPLE_CHARACTERS = 6000
@@ -37,12 +28,11 @@ _DECIMAL_COMMA = re.compile(r"\s*(-?\d+(,\d+)?)?\s*")
 def read_lines(content: bytes, encoding: str | None) -> tuple[list[str], str]:
     """The lines with their ends, and the encoding that writes them back to the same bytes."""
     if encoding is None:
-        guess = charset_normalizer.from_bytes(
-            content, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if guess is None:
-            raise _not_text()
-        encoding = guess.encoding
+        matches = charset_normalizer.from_bytes(
+            content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        decoding = (name for match in matches for name in match.could_be_from_charset)
+        encoding = min(decoding, key=_ENCODINGS.index, default="latin_1")
     try:
         encoding = _exact(encoding, content)
         lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="").readlines()

@@ -97,8 +97,12 @@ def _is_text(grid: Grid, draft: Schema, numbers: Floats, index: int, typed: bool
     if count:
         for word in [word for word in words if kinds.NEARLY_A_NUMBER.fullmatch(str(word).strip())]:
             count += words.pop(word)
-    # Many different words among numbers are codes, such as the numbers of tickets.
-    return words.total() > count or (len(words) > _MANY_WORDS and 10 * words.total() > count)
+    if len(words) > _MANY_WORDS and 10 * words.total() > count:
+        # Many different words among numbers are codes, such as the numbers of tickets.
+        return True
+    # One word may outnumber the numbers, as a dash does in a sparse column.
+    varieties = len(np.unique(numbers[:, index])) - 1
+    return words.total() > count and len(words) >= varieties
 
 
 def _describe_text(grid: Grid, draft: Schema, numbers: Floats, index: int, is_category: bool) -> None:

@@ -35,7 +35,7 @@ def why_number_passes(name: str, column: Floats) -> str | None:
     counts = not name or name.startswith("__index_level_") or _COUNTER_WORDS.intersection(words[-1:])
     if not counts or np.isnan(column).any():
         return None
-    mostly_counts_up = 2 * np.count_nonzero(np.diff(column) == 1) > len(column)
+    mostly_counts_up = 2 * np.count_nonzero(np.diff(column) == 1) >= len(column)
     return "id" if mostly_counts_up or len(np.unique(column)) == len(column) else None
 
 

@@ -15,13 +15,14 @@ from app.tables.markers import STANDARD, is_standard
 _SPACES = " \u00a0\u202f\u2009"
 _OTHER = {".": ",", ",": "."}
 _AS_NAN = dict.fromkeys(["", *STANDARD, *map(str.upper, STANDARD)], "nan")
-_MINUS = "\u2212"
+# The minus sign, and the full-width signs of East Asian keyboards.
+_TO_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c\uff05", "--.,%")
 
 
 def _pattern(decimal: str) -> re.Pattern[str]:
     point, separators = re.escape(decimal), f"{_OTHER[decimal]}'\u2019{_SPACES}"
     return re.compile(
-        rf"\s*(?P<sign>[-+{_MINUS}]?)(?P<prefix>[$€£¥]\s?)?(?P<inner>-?)(?={point}?\d)"
+        rf"\s*(?P<sign>[-+]?)(?P<prefix>[$€£¥]\s?)?(?P<inner>-?)(?={point}?\d)"
         rf"(?P<whole>(?!0)\d{{1,3}}(?P<separator>[{separators}])\d{{3}}(?:(?P=separator)\d{{3}})*+|\d*+)"
         rf"(?:{point}(?P<fraction>\d*+))?(?P<exponent>[eE][-+]?\d++)?(?P<suffix>\s?[%€$£])?\s*+"
     )
@@ -78,12 +79,12 @@ def to_number(cell: object, decimal: str) -> float:
     """NaN where the cell is no number."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else math.nan
-    match = _NUMERAL[decimal].fullmatch(cell)
+    match = _NUMERAL[decimal].fullmatch(cell if cell.isascii() else cell.translate(_TO_ASCII))
     if match is None or (match["sign"] and match["inner"]):
         return math.nan
     whole = match["whole"].replace(match["separator"], "") if match["separator"] else match["whole"]
     number = float(f"{whole}.{match['fraction'] or ''}{match['exponent'] or ''}")
-    return -number if match["inner"] or match["sign"] in ("-", _MINUS) else number
+    return -number if match["inner"] or match["sign"] == "-" else number
 
 
 def any_number(cell: object) -> float:

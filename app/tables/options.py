@@ -31,7 +31,7 @@ class ReadOptions(Strict):
     """For a file, to overrule what is detected."""
 
     sheet: str | Annotated[int, Field(ge=0)] | None = Field(
-        default=None, description="A name, or a position from 0. By default the first sheet with cells."
+        default=None, description="A name, or a position from 0. By default the first with a table."
     )
     delimiter: str | None = Field(default=None, pattern=r'^[^"\r\n]$', description="One character.")
     decimal: Literal[".", ","] | None = None

@@ -1,5 +1,6 @@
 """The cells of a column that are not numbers: labels, markers and mistakes."""
 
+import re
 from collections import Counter
 from itertools import compress
 
@@ -11,8 +12,10 @@ from app.tables.grid import Cell, Grid, Label, shown
 from app.tables.markers import is_standard
 from app.tables.schema import UNSEEN, Schema, label_key
 
-_OFFERED_WORDS = 3
-_OFFERED_LENGTH = 20
+_OFFERED_WORDS = 5
+_LIKE_A_MARKER = re.compile(
+    r"\s*(\W{1,3}|#[a-z/0]{1,6}[!?]|n\W?[abd]\W?|none|nil|missing|unknown|void|x|tbd|bdl)\s*", re.IGNORECASE
+)
 
 
 def gap_keys(schema: Schema, index: int) -> set[str]:
@@ -44,16 +47,18 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
         for label, kind in (("Leave the column as it is", "passthrough"), ("Read it as labels", "category"))
         if len(name) < 200
     ]
-    # A word or two that a person can judge as markers is no echo of the table.
-    offered = [word for word in words if isinstance(word, str) and len(word) <= _OFFERED_LENGTH]
-    if grid.is_file and len(offered) == len(words) <= _OFFERED_WORDS:
+    # Only the usual spellings of a gap are quoted, so that no data is echoed.
+    offered = [
+        word for word in words if isinstance(word, str) and len(word) < 20 and _LIKE_A_MARKER.fullmatch(word)
+    ]
+    if len(offered) == len(words) <= _OFFERED_WORDS:
         label = f"Treat {', '.join(map(shown, offered))} as missing"
         remedies.insert(0, Remedy(label, {"missing_values": [*(schema.missing_values or ()), *offered]}))
     raise InvalidInputError(
         "not_a_number",
-        f"Column {shown(name)} holds numbers, and {words.total():,} of its cells are something else, first "
-        f"in {grid.locate(int(wrong.argmax()))}. Correct them, name them in `missing_values`, or give the "
-        "column another `type` in `column_options`.",
+        f"Column {shown(name)} holds numbers, but {grid.locate(int(wrong.argmax()))} has something else "
+        f"({words.total():,} in all). Correct such cells, name them in `missing_values`, or give the column "
+        "another `type` in `column_options`.",
         grid.places(wrong, "This is not a number", index),
         remedies,
     )

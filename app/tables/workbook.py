@@ -24,8 +24,9 @@ from app.core.arrays import Floats
 from app.core.errors import InvalidInputError, Place, Remedy, TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
-from app.tables.grid import Grid, check_cells, check_unpacked, no_rows, shown
+from app.tables.grid import Cell, Grid, check_cells, check_unpacked, no_rows, shown
 from app.tables.layout import Layout, read_table
+from app.tables.numerals import any_number
 from app.tables.options import ReadOptions
 from app.tables.table import Table
 from app.tables.xlsx import MOST_COLUMNS, MOST_ROWS, Edit, Package
@@ -120,7 +121,7 @@ class Workbook:
 
     def _fills(self, table: Table, completed: Floats) -> Iterator[tuple[int, int, Any]]:
         """A label is written as its column holds it: as text, a number, a date or a boolean."""
-        originals = {}
+        originals: dict[tuple[int, Cell], Any] = {}
         for index in table.schema.categories:
             codes, firsts = np.unique(table.values[:, index], return_index=True)
             for label, row in zip(table.cells(index, codes), firsts.tolist(), strict=True):
@@ -153,13 +154,7 @@ def read_workbook(
             )
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = workbook.sheet_names
-        for position in _choose(workbook, options.sheet):
-            if package is not None:
-                _check_extent(package, position, max_cells, max_bytes)
-            if rows := _rows(workbook, sheets[position], max_cells):
-                break
-        else:
-            raise no_rows()
+        position, rows = _first_table(workbook, package, options.sheet, max_cells, max_bytes)
         formulas = [] if package is None else package.formulas(position)
     grid, layout = read_table([_as_labels(row) for row in rows], options, max_cells)
     if formulas:
@@ -190,6 +185,28 @@ def _reading() -> Iterator[None]:
         raise InvalidInputError(
             "invalid_file", "The workbook is damaged or cut short. Save it again."
         ) from None
+
+
+def _first_table(
+    workbook: CalamineWorkbook,
+    package: Package | None,
+    wanted: str | int | None,
+    max_cells: int,
+    max_bytes: int,
+) -> tuple[int, Rows]:
+    """The first sheet with numbers in several rows, past any cover; failing that, the first with a cell."""
+    first = None
+    for position in _choose(workbook, wanted):
+        if package is not None:
+            _check_extent(package, position, max_cells, max_bytes)
+        rows = _rows(workbook, workbook.sheet_names[position], max_cells)
+        if sum(not np.isnan([any_number(cell) for cell in row[:50]]).all() for row in rows[:50]) >= 2:
+            return position, rows
+        if rows and first is None:
+            first = position, rows
+    if first is None:
+        raise no_rows()
+    return first
 
 
 def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:

@@ -11,7 +11,7 @@ from app.schemas.models import ExtendOptions
 from app.tables.grid import check_cells
 from app.tables.markers import refuse_codes
 from app.tables.table import Table, apply_schema, match_columns, select_columns
-from app.tasks.impute import check_extras
+from app.tasks.impute import check_levels
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.models import StoredModel, load_model
 from app.tasks.reply import choose_writer, decode, extras_of, reply
@@ -28,7 +28,7 @@ def extend(task: TaskInput, runtime: Runtime) -> TaskOutput:
 def extend_loaded(model: StoredModel, task: TaskInput, runtime: Runtime) -> TaskOutput:
     options, table, order, writer = _read(model, task)
     method, schema = METHODS[model.parameters.name], model.schema
-    check_extras(method, model.parameters, options)
+    check_levels(method, model.parameters, options)
     cells = len(table.values) * max(len(schema.columns), len(schema.groups))
     check_cells(cells, task.limits.max_cells, "In the model's columns, the rows have")
     extras = extras_of(options, cells, method.level_count(model.parameters), task.limits.max_cells)

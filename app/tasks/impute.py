@@ -45,10 +45,7 @@ def impute(task: TaskInput, runtime: Runtime) -> TaskOutput:
     return replace(reply(task, options, writer, table, completion, report), model=model)
 
 
-def check_extras(method: Method[Any], parameters: Parameters, options: ExtraOptions) -> None:
-    if options.draws and not method.can_draw:
-        detail = f"`{method.name}` cannot draw honest completed tables. Use `pyramid`, or leave `draws` out."
-        raise InvalidInputError("cannot_draw", detail, [Place(detail, field="draws")])
+def check_levels(method: Method[Any], parameters: Parameters, options: ExtraOptions) -> None:
     if "levels" in options.include and not method.level_count(parameters):
         detail = f"`{method.name}` has no levels. Use `pyramid`, or leave `levels` out of `include`."
         raise InvalidInputError("no_levels", detail, [Place(detail, field="include")])
@@ -60,7 +57,7 @@ def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Origin]:
     options = received.options
     parameters = parameters_of(options.method)
     method = METHODS[parameters.name]
-    check_extras(method, parameters, options)
+    check_levels(method, parameters, options)
     mode = chosen_mode(parameters, options.standardize)
     table, mode = prepare(received.grid, options, mode, task.limits.max_cells, method.keeps_sign)
     if mode != parameters.standardize:

@@ -7,7 +7,7 @@ from app.core.registry import DEFAULT, METHODS
 from app.core.runtime import Runtime
 from app.tasks.extend import extend
 from app.tasks.impute import impute
-from app.tasks.messages import Limits, ModelStamp, TaskInput
+from app.tasks.messages import Limits, ModelStamp, TaskInput, Upload
 
 _LIMITS = Limits(max_cells=10**7, max_unpacked_bytes=10**8, max_model_bytes=10**9)
 
@@ -18,6 +18,8 @@ def warm_up() -> None:
     # The default takes other paths on tall and on wide tables.
     _fit_and_extend(DEFAULT.name, rows=600, columns=5)
     _fit_and_extend(DEFAULT.name, rows=20, columns=150)
+    # The readers of text load parts of their libraries on first use.
+    impute(TaskInput("é;b\n1,5;x\n;x\n2,5;y\n".encode(), _LIMITS, Upload("warm-up.csv", b"")), Runtime())
 
 
 def _fit_and_extend(name: str, rows: int, columns: int) -> None:

@@ -1,0 +1,155 @@
+import datetime
+import io
+import zipfile
+
+import openpyxl
+import pytest
+from openpyxl.chart import BarChart, Reference
+from python_calamine import CalamineWorkbook
+
+from app.core.errors import TooLargeError, UnknownFormatError
+from app.tables.xlsx import MARK_COLOUR, Package
+from tests.tasks.calls import place, refusal, upload, upload_for_json
+
+MEAN = {"method": "simple"}
+DAY = datetime.datetime(2024, 1, 2)
+ROWS = [
+    ["day", "<b>x</b>", "label", "sick"],
+    [DAY, 1.25, "=1+1", True],
+    [DAY, None, "=1+1", True],
+    [DAY, 2.25, None, None],
+    [None, "#N/A", "other", False],
+]
+
+
+def workbook(rows=ROWS):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for row in book.active:
+        for cell in row:
+            if cell.value == "=1+1":
+                cell.data_type = "s"
+    return book
+
+
+def saved(book):
+    content = io.BytesIO()
+    book.save(content)
+    return content.getvalue()
+
+
+def opened(content):
+    return openpyxl.load_workbook(io.BytesIO(content))
+
+
+def with_part(content, name, change):
+    package = Package(content, 10**9)
+    package.parts[name] = change(package.parts.get(name, b""))
+    return package.save()
+
+
+def test_fills_are_marked_and_text_stays_text():
+    book = workbook()
+    book.active["B3"].number_format = "0.000"
+    sheet = opened(upload(saved(book), MEAN).body).active
+    marked = {
+        cell.coordinate: cell.value for row in sheet for cell in row if cell.fill.fgColor.rgb == MARK_COLOUR
+    }
+    assert marked == {"B3": 1.75, "C4": "=1+1", "D4": True, "B5": 1.75}
+    assert (sheet["C4"].data_type, sheet["D4"].data_type, sheet["B3"].number_format) == ("s", "b", "0.000")
+    assert [cell.value for cell in sheet["A"]] == [row[0] for row in ROWS]
+
+
+def test_charts_formulas_and_all_digits_stay():
+    book = workbook([["a", "b"], [1, 0.5], [2, None], [3, '=IF(TRUE,"")'], [4, "=A5/8"]])
+    chart = BarChart()
+    chart.add_data(Reference(book.active, 1, 1, 1, 4))
+    book.create_sheet("chart").add_chart(chart)
+    content = with_part(
+        saved(book),
+        "xl/worksheets/sheet1.xml",
+        lambda xml: xml.replace(b"<v>0.5</v>", b"<v>0.30000000000000004</v>").replace(
+            b"A5/8</f><v></v>", b"A5/8</f><v>0.5</v>"
+        ),
+    )
+    reply = upload(content, MEAN)
+    before, after = Package(content, 10**9).parts, Package(reply.body, 10**9).parts
+    assert {name for name in before if before[name] != after[name]} == {
+        "xl/worksheets/sheet1.xml",
+        "xl/styles.xml",
+        "xl/workbook.xml",
+    }
+    values = (
+        CalamineWorkbook.from_filelike(io.BytesIO(reply.body))
+        .get_sheet_by_index(0, load_merged_cells=False)
+        .to_python()
+    )
+    assert [row[1] for row in values[1:]] == [0.30000000000000004, pytest.approx(0.4), "", 0.5]
+    assert opened(reply.body).active["B4"].value == '=IF(TRUE,"")'
+    assert (reply.cells_filled, "formula_kept" in reply.notice_codes) == (1, True)
+
+
+def test_the_sheet_is_found_past_a_cover_or_chosen():
+    book = workbook([["About this file"]])
+    for name, first in (("first", 1), ("second", 11)):
+        sheet = book.create_sheet(name)
+        for row, cells in enumerate([["a", "b"], [first, 2], [None, 4], [first + 2, 6]], start=3):
+            sheet.cell(row, 2, cells[0])
+            sheet.cell(row, 3, cells[1])
+    content = saved(book)
+    assert opened(upload(content, MEAN).body)["first"]["B5"].value == 2
+    for choice in ("second", 2):
+        filled = opened(upload(content, MEAN | {"read": {"sheet": choice}}).body)
+        assert (filled["first"]["B5"].value, filled["second"]["B5"].value) == (None, 12)
+    assert len(refusal(upload, content, {"read": {"sheet": "third"}}).remedies) == 3
+
+
+def test_an_error_cell_is_refused_with_its_place():
+    assert place(refusal(upload, saved(workbook([["a"], [1], ["#DIV/0!"], [3]])))) == (1, 0)
+
+
+def test_numbers_stored_as_text_are_numbers():
+    assert upload_for_json(saved(workbook([["a", "b"], ["1.5", 1], [None, 2], [2.5, 3]])), MEAN)["data"][
+        1
+    ] == [2, 2]
+
+
+def test_draws_and_intervals_in_a_workbook():
+    content = saved(workbook())
+    long = list(opened(upload(content, {"draws": 2}).body).active.values)
+    assert long[0] == (".imp", ".id", *ROWS[0])
+    assert long[1] == (0, 1, *ROWS[1])
+    assert [row[3] is None for row in long[1:]] == [False, True, False, True] + [False] * 8
+    header, _, row, *_ = opened(upload(content, {"include": ["intervals"]}).body).active.values
+    assert header[4:] == ("<b>x</b>_lower", "<b>x</b>_upper")
+    assert row[4] <= row[1] <= row[5]
+
+
+def test_a_small_file_that_unpacks_huge_is_refused():
+    padded = with_part(saved(workbook()), "xl/padding.xml", lambda _: bytes(10**8))
+    assert len(padded) < 10**6
+    assert refusal(upload, padded, kind=TooLargeError).code == "unpacks_too_large"
+
+    book = workbook()
+    book.active["XFD1048576"] = 1
+    assert refusal(upload, saved(book), kind=TooLargeError).code == "too_many_cells"
+
+    repeated = saved(workbook([["long"]] * 500))
+    repeated = with_part(
+        repeated, "xl/sharedStrings.xml", lambda _: b"<sst><si><t>%b</t></si></sst>" % (b"x" * 10**6)
+    )
+    repeated = with_part(
+        repeated,
+        "xl/worksheets/sheet1.xml",
+        lambda xml: xml.replace(b't="inlineStr"><is><t>long</t></is>', b't="s"><v>0</v>'),
+    )
+    assert refusal(upload, repeated, kind=TooLargeError).code == "unpacks_too_large"
+
+
+def test_damaged_and_foreign_archives_are_named():
+    assert refusal(upload, saved(workbook())[:-100]).code == "invalid_file"
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("table.csv", "a\n1\n")
+    refusal(upload, content.getvalue(), kind=UnknownFormatError)
