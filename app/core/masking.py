@@ -29,7 +29,7 @@ def hide(
     urge = random.logistic(size=table.shape)
     if mechanism == "mnar":
         urge += ODDS_SPAN * _quantiles(table)
-    elif mechanism == "mar":
+    elif mechanism == "mar" and known.any():
         present = random.permutation(np.flatnonzero(known.any(axis=0)))
         causes = present[: max(len(present) // COLUMNS_FOR_EACH_CAUSE, 1)]
         urge += ODDS_SPAN * _quantiles(table[:, causes])[:, random.integers(len(causes), size=table.shape[1])]

@@ -17,6 +17,8 @@ Path = Callable[[Floats, Mask, Sequence[Candidate], Runtime], Iterator[Floats]]
 
 # A candidate must cut the error by this share to count as progress.
 LEAST_GAIN = 0.002
+# Of the squared error: not worth a more complex fit.
+TRIFLE = 0.01
 # An error this far below the first candidate's is an exact fit.
 EXACT = 1e-6
 
@@ -46,8 +48,8 @@ def tune(
 ) -> Tuned[Candidate]:
     """Try the candidates in order, until `patience` of them in a row bring no gain.
 
-    The first `favoured` are the simplest, from column means up. Each is chosen unless the best beats it by a
-    standard error, so that noise is not fitted.
+    The first `favoured` are the simplest, from column means up. Each is chosen unless the best is clearly
+    better, so that noise is not fitted.
     Where no cell can be spared, the choice is the first candidate.
     """
     sample = np.arange(len(matrix))
@@ -85,10 +87,11 @@ def _stalled(errors: list[float], patience: int) -> bool:
 
 
 def clearly_better(errors: Floats, rival_errors: Floats) -> bool:
-    """Whether the squared errors are lower than the rival's, on the same cells, by a standard error."""
-    gain = rival_errors**2 - errors**2
-    gain /= np.abs(gain).max() or 1.0
-    return bool(gain.mean() > gain.std() / np.sqrt(len(gain)))
+    """Whether the squared errors on the same cells are below the rival's by more than a trifle or chance."""
+    unit = np.abs(np.append(errors, rival_errors)).max() or 1.0
+    rival = (rival_errors / unit) ** 2
+    gain = rival - (errors / unit) ** 2
+    return bool(gain.mean() > max(gain.std() / np.sqrt(len(gain)), TRIFLE * rival.mean()))
 
 
 def hold_out(

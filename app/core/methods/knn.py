@@ -14,12 +14,13 @@ from app.core.holdout import MOST_CELLS
 from app.core.method import Context, Estimate, Fit, Method, Parameters, Report
 from app.core.methods.knn_search import weighted_means
 from app.core.runtime import Runtime, blocks
-from app.core.tuning import Tuned, tune
+from app.core.tuning import Tuned, clearly_better, tune
 
 DISTANCES_AT_ONCE = 1 << 21
 RECEIVERS_AT_ONCE = 256
 # Of the columns' variance. An equal row outweighs all others, and still has a finite weight.
-LEAST_SQUARED_DISTANCE = 1e-12
+LEAST_PADDING = 1e-12
+PADDING = 0.3
 CANDIDATE_STAGES = ((1, 2, 3, 4, 5, 6, 8, 11, 15), (20, 28, 40, 60), (100, 160, 250))
 """One search serves a whole stage, and most tables need only the first."""
 
@@ -31,6 +32,11 @@ class KnnParameters(Parameters):
         ge=1,
         description="How many donors fill a gap; those tied with the last count too. By default, tuned.",
     )
+    regularize: bool | None = Field(
+        default=None,
+        description="Add a part of a column, of typical difference, to each distance, so that rows that "
+        "agree on few shared columns are not taken for equal. By default, only where `k` is not given.",
+    )
 
 
 @dataclass(frozen=True)
@@ -40,12 +46,13 @@ class KnnModel:
     centre: Annotated[Floats, Axes("columns")]
     counts_as: Annotated[Singles, Axes("columns")]
     """A column's part in the number that two rows share: none for a constant, 1 for a whole category."""
-    least: float
+    padding: float
+    """Added to each pair's sum of squares."""
     k: int
 
     def __post_init__(self) -> None:
-        if self.k < 1 or self.least <= 0 or not len(self.donors):
-            raise ValueError("it needs a donor, and a positive k and least distance")
+        if self.k < 1 or self.padding <= 0 or not len(self.donors):
+            raise ValueError("it needs a donor, and a positive k and padding")
 
     @cached_property
     def _terms(self) -> tuple[Floats, Singles]:
@@ -91,22 +98,24 @@ def _estimate_block(shared: tuple[KnnModel, Floats, Mask, Indices], receivers: I
     columns = np.nonzero(wanted)[1]
     estimates = np.empty((len(columns), len(ks)))
     squares, counts = model.compare(rows[receivers])
-    weighted_means(squares, counts, model.least, model.writable_donors, wanted, ks, estimates)
+    weighted_means(squares, counts, model.padding, model.writable_donors, wanted, ks, estimates)
     return estimates + model.centre[columns, None]
 
 
-def _store(matrix: Floats, groups: Indices, k: int) -> KnnModel:
+def _store(matrix: Floats, groups: Indices, k: int, regularize: bool) -> KnnModel:
     centre = np.nanmean(matrix, axis=0)
     varies = np.fmax.reduce(matrix, axis=0) > np.fmin.reduce(matrix, axis=0)
     counts_as = (varies / np.maximum(np.bincount(groups, weights=varies), 1)[groups]).astype(np.float32)
     donors = matrix - centre
     variance = float(np.nanmean(donors**2))
-    return KnnModel(donors, centre, counts_as, LEAST_SQUARED_DISTANCE * variance or 1.0, k)
+    return KnnModel(
+        donors, centre, counts_as, (PADDING if regularize else LEAST_PADDING) * variance or 1.0, k
+    )
 
 
-def _choose_k(matrix: Floats, context: Context) -> Tuned[int]:
+def _choose_k(matrix: Floats, regularize: bool, context: Context) -> Tuned[int]:
     def path(masked: Floats, hidden: Mask, ks: Sequence[int], runtime: Runtime) -> Iterator[Floats]:
-        model = _store(masked, context.groups, 1)
+        model = _store(masked, context.groups, 1, regularize)
         means = model.centre[np.nonzero(hidden)[1]]
         for stage in CANDIDATE_STAGES:
             if some := [k for k in stage if k in ks]:
@@ -114,7 +123,13 @@ def _choose_k(matrix: Floats, context: Context) -> Tuned[int]:
                 yield from np.where(np.isnan(estimates), means, estimates)
 
     candidates = [k for stage in CANDIDATE_STAGES for k in stage if k <= max(len(matrix) - 1, 1)]
-    return tune(matrix, candidates, path, context, favoured=0)
+    tuned = tune(matrix, candidates, path, context, favoured=0)
+    if (cells := tuned.held_out) and candidates[-1] > CANDIDATE_STAGES[0][-1]:
+        truth = matrix[cells.rows, cells.columns]
+        if not clearly_better(cells.values - truth, np.nanmean(matrix, axis=0)[cells.columns] - truth):
+            # The neighbours say nothing, and the most of them come closest to the column mean.
+            return tune(matrix, candidates[-1:], path, context, favoured=0)
+    return tuned
 
 
 def _seconds(matrix: Floats, k: int | None) -> float:
@@ -127,10 +142,16 @@ def _seconds(matrix: Floats, k: int | None) -> float:
 def fit(matrix: Floats, parameters: KnnParameters, context: Context) -> Fit:
     runtime = context.runtime
     k = parameters.k and min(parameters.k, max(len(matrix) - 1, 1))
+    regularize = k is None if parameters.regularize is None else parameters.regularize
     require_time(_seconds(matrix, k), parameters.name, matrix.shape, runtime)
-    tuned = Tuned(k) if k else _choose_k(matrix, replace(context, runtime=runtime.between(0, 0.4)))
-    model = _store(matrix, context.groups, tuned.choice)
-    report = Report(parameters.model_copy(update={"k": tuned.choice}), details=tuned.details("k"))
+    tuned = (
+        Tuned(k) if k else _choose_k(matrix, regularize, replace(context, runtime=runtime.between(0, 0.4)))
+    )
+    model = _store(matrix, context.groups, tuned.choice, regularize)
+    report = Report(
+        parameters.model_copy(update={"k": tuned.choice, "regularize": regularize}),
+        details=tuned.details("k"),
+    )
     return Fit(model, model.fill(matrix, runtime.between(0 if k else 0.4, 1)), report, tuned.held_out)
 
 

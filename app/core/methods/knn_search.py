@@ -31,12 +31,12 @@ def _position(keys: Keys, key: int) -> int:
 
 @kernel
 def weighted_means(
-    squares: Floats, shared: Singles, least: float, donors: Floats, wanted: Mask, ks: Indices, out: Floats
+    squares: Floats, shared: Singles, padding: float, donors: Floats, wanted: Mask, ks: Indices, out: Floats
 ) -> None:
     """Write each wanted cell's estimate at each rising k to `out` (cells, ks); NaN where it has no donor.
 
-    A pair's squared distance is `squares` / `shared`, both (rows, donors). A row's donors are ranked only as
-    far as its gaps need, by keeping the least distance of each bucket.
+    A pair's squared distance is (`squares` + `padding`) / `shared`, each (rows, donors). A row's donors
+    are ranked only as far as its gaps need, by keeping the least distance of each bucket.
     """
     count = len(donors)
     size = int(count**0.5) + 1
@@ -48,7 +48,7 @@ def weighted_means(
     for row in range(len(wanted)):
         ranked = 0
         for donor in range(count):
-            unranked[donor] = max(squares[row, donor], least) / shared[row, donor]
+            unranked[donor] = (max(squares[row, donor], 0.0) + padding) / shared[row, donor]
         for bucket in range(len(minima)):
             minima[bucket] = _least(keys[bucket * size : (bucket + 1) * size])
         for column in range(wanted.shape[1]):

@@ -54,7 +54,8 @@ def solve(known: Known, rank: int, regularize: bool, stop: Stop, runtime: Runtim
         refit = factors
         for matrix in (known.matrix.T, known.matrix):
             ridge = known.ridge(refit.values, error) * (regularize * len(matrix) / max(matrix.shape))
-            refit = _refit_left(matrix, refit.left, ridge, runtime.between(share, share))
+            # Bounded, so that a weak factor outlives the first steps, whose error overstates the noise.
+            refit = _refit_left(matrix, refit.left, ridge / (1 + ridge), runtime.between(share, share))
         refit_error = known.rmse(known.residual(refit.product()))
         gain = error - refit_error if errors else np.inf
         converged = gain <= stop.tolerance * error or refit_error <= exact
