@@ -3,7 +3,7 @@
 import { colour, element, rounded } from "./dom.js";
 
 const FONT = "12px system-ui, sans-serif";
-const MAP = { bins: 400, named: 30, strip: 20, tallest: 260 };
+const MAP = { bins: 200, named: 30, strip: 20, tallest: 260 };
 
 const charts = new Map();
 const sizes = new ResizeObserver((entries) => {

@@ -55,7 +55,8 @@ export function showReading(name, reading, options, change) {
     `${sheet} has ${counted(rows, "row")}, ${counted(width, "column")} and ${gaps ? counted(gaps, "gap") : "no gaps"}.`,
     gaps ? "" : " If a mark such as 0 stands for a missing cell, name it below.",
   );
-  showNotices(byId("reading-notices"), reading.notices, change);
+  // The table of columns shows what passes through, and has the control for it.
+  showNotices(byId("reading-notices"), reading.notices.filter(({ code }) => code !== "passed_through"), change);
   byId("sheet-field").hidden = !sheet;
   byId("sheet").replaceChildren(...(read.sheets ?? []).map((each) => new Option(each, each, false, each === read.sheet)));
 

@@ -1,6 +1,6 @@
 // Step 3: what was filled.
 
-import { byId, counted, element, headerRow, rounded } from "./dom.js";
+import { byId, counted, element, headerRow } from "./dom.js";
 import { showNotices } from "./messages.js";
 import { gapMap } from "./plots.js";
 import { showTrust } from "./trust.js";
@@ -36,12 +36,20 @@ function countGaps(values) {
   return count;
 }
 
+/** With the column's decimals, unless that would change a known value. */
+function numberText(value, decimals, isFilled) {
+  if (decimals === null) return String(isFilled ? +value.toPrecision(6) : value);
+  const text = value.toFixed(Math.min(decimals, 12));
+  return +text === value ? text : String(value);
+}
+
 function preview(reading, result) {
   const columns = reading.columns.slice(0, PREVIEW_COLUMNS);
   const cell = (row, { decimals }, at) => {
     const value = result.table.head[row][at];
-    if (value === null || reading.table.head[row][at] !== null) return element("td", {}, String(value ?? ""));
-    const text = typeof value !== "number" ? String(value) : decimals === null ? rounded(value, 6) : value.toFixed(Math.min(decimals, 12));
+    const isFilled = value !== null && reading.table.head[row][at] === null;
+    const text = typeof value === "number" ? numberText(value, decimals, isFilled) : String(value ?? "");
+    if (!isFilled) return element("td", {}, text);
     return element("td", { className: "filled" }, text, element("span", { className: "unseen" }, " (filled)"));
   };
   return element(

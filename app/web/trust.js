@@ -6,6 +6,7 @@ import { axis, paint, plot } from "./plots.js";
 // The error as a share of the error of the column's mean, or of its commonest label.
 const GOOD_BELOW = 0.6;
 const ROUGH_BELOW = 0.95;
+const MOST_WRONG_LABELS = 0.2;
 const FEWEST_CELLS = 8;
 const BINS = 20;
 const MOST_LABELS = 6;
@@ -39,7 +40,8 @@ function verdict(column, quality) {
   const text = isCategory
     ? `${percent(error)} of hidden labels came out wrong; always taking the commonest gets ${percent(plain)} wrong.`
     : `A fill is typically off by ${rounded(error, 2)}; the column’s mean would be off by ${rounded(plain, 2)}.`;
-  if (error < GOOD_BELOW * plain || (error === 0 && !isCategory)) return { grade: "good", badge: "Can be trusted", text };
+  const isGood = isCategory ? error < Math.min(GOOD_BELOW * plain, MOST_WRONG_LABELS) : error <= GOOD_BELOW * plain;
+  if (isGood) return { grade: "good", badge: "Can be trusted", text };
   if (error < ROUGH_BELOW * plain) return { grade: "rough", badge: "Rough", text };
   return { grade: "poor", badge: `No better than the ${isCategory ? "commonest" : "mean"}`, text };
 }
