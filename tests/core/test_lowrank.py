@@ -70,6 +70,18 @@ def test_complete_rows_and_rows_with_fewer_cells_than_the_rank(name):
     assert np.abs(filled[1]).max() < 3 * np.abs(truth).max()
 
 
+@pytest.mark.parametrize("name", FIXED_RANK)
+def test_too_high_a_rank_gives_no_wild_fill_unless_asked(name):
+    truth, data = low_rank(60, 20, 2, noise=0.5, missing=0.4)
+    plain, guarded = (
+        fit(data, name, rank=6, max_iterations=200, **options) for options in ({"regularize": False}, {})
+    )
+    assert gap_rmse(plain.filled.values, truth, data) > 2
+    assert gap_rmse(guarded.filled.values, truth, data) < 0.7
+    assert guarded.report.parameters.regularize
+    assert "regularized" in codes(guarded.filled)
+
+
 @pytest.mark.parametrize("name", ["soft_impute", "hard_impute"])
 def test_several_lambdas_give_the_path_in_their_order_and_the_best_fill(name):
     truth, data = low_rank(60, 30, 3, noise=0.2)

@@ -54,7 +54,7 @@ class FixedRankParameters(IterativeParameters):
     regularize: bool | None = Field(
         default=None,
         description="Shrink each factor by the share that noise explains, which keeps rows with few known "
-        "cells from wild fills. By default, only where `rank` is not given.",
+        "cells from wild fills. By default, where `rank` is not given or the plain fit goes wild.",
     )
 
     def refers_to_raw_matrix(self) -> bool:

@@ -1,12 +1,14 @@
 """`hard_impute`: Mazumder, Hastie and Tibshirani (2010). Rank truncation, from the soft result."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
 from app.core.arrays import Floats
 from app.core.lowrank import fitting
+from app.core.lowrank.guard import fit_guarded
 from app.core.lowrank.iteration import Completion, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel, model_bytes
 from app.core.method import Context, Fit, Method
@@ -62,7 +64,7 @@ def fit(matrix: Floats, parameters: HardImputeParameters, context: Context) -> F
 
 METHOD = Method(
     HardImputeParameters,
-    fit,
+    partial(fit_guarded, fit),
     FactorModel,
     summary="The best fit of a fixed rank, started from `soft_impute`.",
     when_to_pick="A clear rank with little noise, also with many gaps. It recovers an exact low-rank matrix.",

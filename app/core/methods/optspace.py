@@ -1,5 +1,6 @@
 """`optspace`: Keshavan, Montanari and Oh (2010). Trim, start from the spectrum, descend on both subspaces."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field
 from app.core.arrays import Floats
 from app.core.budget import require_time
 from app.core.lowrank import fitting
+from app.core.lowrank.guard import fit_guarded
 from app.core.lowrank.iteration import LEAST_STEP, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel, model_bytes, regress
 from app.core.lowrank.svd import NEGLIGIBLE, Decomposer, Factors, keep_first
@@ -78,7 +80,7 @@ def fit(matrix: Floats, parameters: OptSpaceParameters, context: Context) -> Fit
 
 METHOD = Method(
     OptSpaceParameters,
-    fit,
+    partial(fit_guarded, fit),
     FactorModel,
     summary="A spectral start, then descent on the row and column subspaces.",
     when_to_pick="A small rank where most of the cells are missing.",

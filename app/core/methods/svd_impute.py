@@ -4,12 +4,14 @@ At its fixed point each row is the regression of its known cells on the leading 
 Truncating the filled matrix reaches the same point without solving a system for each row.
 """
 
+from functools import partial
 from typing import Literal
 
 from pydantic import AliasChoices, Field
 
 from app.core.arrays import Floats
 from app.core.lowrank import fitting
+from app.core.lowrank.guard import fit_guarded
 from app.core.lowrank.iteration import Completion
 from app.core.lowrank.model import FactorModel, model_bytes
 from app.core.method import Context, Fit, Method
@@ -29,7 +31,7 @@ def fit(matrix: Floats, parameters: SvdImputeParameters, context: Context) -> Fi
 
 METHOD = Method(
     SvdImputeParameters,
-    fit,
+    partial(fit_guarded, fit),
     FactorModel,
     summary="Regresses each row on the leading right singular vectors, and repeats.",
     when_to_pick="A few strong factors and few gaps, as in gene expression.",
