@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from app.core.arrays import Axes, Floats, Indices, Mask, Singles
+from app.core.holdout import own_stream
 from app.core.runtime import Runtime, blocks
 from app.core.uncertainty import Calibration
 
@@ -42,9 +43,8 @@ class Factors:
 
     def roots(self, gaps: Mask) -> Floats:
         """(rows, factors, factors) Roots of the factors' covariance, given each row's known cells."""
-        count = self.loadings.shape[1]
-        outer = np.einsum("jk,jl,j->jkl", self.loadings, self.loadings, 1 / self.own_variance)
-        return _inverse_roots(np.tensordot(~gaps, outer, 1) + np.eye(count))
+        weighted = (~gaps / self.own_variance)[:, None, :] * self.loadings.T
+        return _inverse_roots(weighted @ self.loadings + np.eye(self.loadings.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Sample:
 def sample_rows(standardized: Floats, estimates: Floats, deviation: Floats, seed: int) -> Sample:
     count, width = standardized.shape
     most = min(SAMPLE_ROWS, max(SAMPLE_CELLS // width, 4 * MOST_FACTORS))
-    chosen = slice(None) if count <= most else np.random.default_rng(seed).choice(count, most, replace=False)
+    chosen = slice(None) if count <= most else own_stream(seed).choice(count, most, replace=False)
     rows = standardized[chosen]
     known = ~np.isnan(rows)
     completed = np.where(known, rows, estimates[chosen])
@@ -119,7 +119,7 @@ def draw_errors(
 ) -> Floats:
     """(draws, rows, columns) For a number, what to add to its fill, standardized. For a category, 0 or 1."""
     factors, columns = sample.factors, len(groups)
-    shapes = _noise_shapes(calibration)
+    shapes = _NoiseShapes(calibration)
     categories = [
         run for run in np.split(np.arange(columns), np.flatnonzero(np.diff(groups)) + 1) if len(run) > 1
     ]
@@ -127,7 +127,7 @@ def draw_errors(
     random = np.random.default_rng([seed, _STREAM])
     standard = random.normal(size=(count, *factors.relation_roots.shape[:2]))
     relations = np.einsum("jkl,djl->dkj", factors.relation_roots, standard)
-    freedom = np.maximum(np.minimum([len(shape) for shape in shapes], sample.known_counts), 3)
+    freedom = np.maximum(np.minimum(shapes.sizes, sample.known_counts), 3)
     inflation = np.sqrt(freedom / random.chisquare(freedom, (count, 1, columns)))
     random = np.random.default_rng([seed, _STREAM, gaps.fingerprint])
 
@@ -145,8 +145,7 @@ def draw_errors(
         completed = _in_deviations(gaps.completed[rows], sample.centre, calibration.deviation)
         drift = factors.terms(completed) @ relations
 
-        ranks = ndtr(noise / np.sqrt((reach**2).sum(axis=2) + factors.own_variance))
-        errors = np.stack([_quantiles(shape, ranks[..., at]) for at, shape in enumerate(shapes)], axis=-1)
+        errors = shapes.apply(noise / np.sqrt((reach**2).sum(axis=2) + factors.own_variance))
         errors = (errors + drift) * inflation * gaps.scale[rows]
         for run in categories:
             errors[..., run] = _labels(
@@ -180,15 +179,26 @@ def _labels(chances: Floats, drift: Floats, noise: Floats, reach: Floats, own_va
     return np.asarray(order[rows, place][..., None] == np.arange(order.shape[1]))
 
 
-def _noise_shapes(calibration: Calibration) -> list[Floats]:
-    """For each column, sorted and centred errors in units of their scale: skew and tails carry over."""
-    scores = calibration.scores if len(calibration.scores) > 1 else np.array([-1.0, 1.0])
-    pooled = np.sort(scores - scores.mean())
-    shapes = [pooled] * len(calibration.deviation)
-    for column in np.flatnonzero(np.bincount(calibration.columns) >= OWN_SHAPE_CELLS):
-        own = scores[calibration.columns == column]
-        shapes[column] = np.sort(own - own.mean())
-    return shapes
+class _NoiseShapes:
+    """The errors at hidden cells, in units of their scale, so that skew and tails carry over to the noise."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        scores = calibration.scores if len(calibration.scores) > 1 else np.array([-1.0, 1.0])
+        counts = np.bincount(calibration.columns, minlength=len(calibration.deviation))
+        self.pooled = np.sort(scores - scores.mean())
+        self.own = {}
+        for column in np.flatnonzero(counts >= OWN_SHAPE_CELLS):
+            own = scores[calibration.columns == column]
+            self.own[column] = np.sort(own - own.mean())
+        self.sizes = np.where(counts >= OWN_SHAPE_CELLS, counts, len(scores))
+
+    def apply(self, normal: Floats) -> Floats:
+        """From standard normal noise, whose last axis is the columns."""
+        ranks = ndtr(normal)
+        shaped = _quantiles(self.pooled, ranks)
+        for column, own in self.own.items():
+            shaped[..., column] = _quantiles(own, ranks[..., column])
+        return shaped
 
 
 def _quantiles(ordered: Floats, ranks: Floats) -> Floats:

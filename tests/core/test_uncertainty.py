@@ -2,13 +2,19 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
+from app.core import archive
 from app.core.errors import InvalidInputError
-from app.core.imputer import Extras, Problem, impute
+from app.core.imputer import Extras, Imputer, Problem, impute
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from benchmarks import rubin
 from benchmarks.datasets import curved_table, hide
+
+CELLS = st.sampled_from([np.nan, np.nan, 0, 1, 2, -3.5, 1e-90, 1e90])
 
 
 def fill(matrix, name="pyramid", groups=None, parameters=(), **extras):
@@ -49,14 +55,14 @@ def test_intervals_widen_as_a_row_knows_less(name):
 
 def test_a_method_that_hid_no_cells_is_calibrated_on_request_or_refuses():
     case = hide(curved_table(500, 10), 0.2)
-    given = {"name": "svd_impute", "parameters": {"rank": 4}}
+    fixed = {"name": "svd_impute", "parameters": {"rank": 4}}
     assert (
         0.86
-        < covered(fill(case.masked, coverage=0.9, **given).filled.intervals, case.truth, case.hidden)
+        < covered(fill(case.masked, coverage=0.9, **fixed).filled.intervals, case.truth, case.hidden)
         < 0.95
     )
     with pytest.raises(InvalidInputError, match="fit it again"):
-        fill(case.masked, **given).imputer.fill(case.masked, Extras(coverage=0.9), Runtime())
+        fill(case.masked, **fixed).imputer.fill(case.masked, Extras(coverage=0.9), Runtime())
 
 
 def test_a_method_that_cannot_draw_refuses():
@@ -87,6 +93,26 @@ def test_tiny_and_degenerate_tables_get_finite_bounds_and_a_warning(rows):
     assert "calibration_uncertain" in {notice.code for notice in filled.notices}
 
 
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    arrays(float, st.tuples(st.integers(1, 12), st.integers(1, 5)), elements=CELLS, fill=st.nothing()),
+    st.sampled_from(["columns", "rows", "none"]),
+)
+def test_any_table_gives_finite_bounds_and_draws_or_a_named_error(matrix, mode):
+    try:
+        result = fill(matrix, parameters={"standardize": mode}, coverage=0.9, draws=2)
+    except InvalidInputError as error:
+        refusal = error.code
+    else:
+        refusal = None
+        loaded, _ = archive.unpack(archive.pack(result.imputer, {}), Imputer)
+        for filled in (result.filled, loaded.fill(matrix, Extras(coverage=0.9, draws=2), Runtime())):
+            has_value = np.isfinite(filled.values)
+            np.testing.assert_array_equal(np.isfinite(filled.draws), [has_value] * 2)
+            np.testing.assert_array_equal(np.isfinite(filled.intervals), [has_value & np.isnan(matrix)] * 2)
+    assert refusal in (None, "no_known_cell", "cannot_calibrate")
+
+
 def test_pooled_intervals_cover_the_truth():
     coverage, bias, _ = rubin.simulate(
         lambda table, seed: fill(table, draws=rubin.DRAWS, seed=seed).filled.draws, range(120)
@@ -97,7 +123,7 @@ def test_pooled_intervals_cover_the_truth():
 
 def test_draws_keep_known_cells_and_the_relation_between_the_gaps_of_a_row():
     random = np.random.default_rng(0)
-    complete = random.normal(size=(1500, 1)) * [1, 1, 0] + 0.4 * random.normal(size=(1500, 3))
+    complete = random.normal(size=(6000, 1)) * [1, 1, 0] + 0.4 * random.normal(size=(6000, 3))
     matrix = complete.copy()
     matrix[:300, :2] = np.nan
     draws = fill(matrix, draws=5).filled.draws

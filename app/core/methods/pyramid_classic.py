@@ -5,7 +5,7 @@ import numpy as np
 from app.core.arrays import Floats, Mask
 from app.core.classic.parameters import PyramidClassicParameters
 from app.core.classic.pyramid import ClassicModel, Pyramid, build_pyramid, make_kernel, refuse_endless
-from app.core.holdout import hiding_rounds
+from app.core.holdout import hiding_rounds, own_stream
 from app.core.method import Context, Fit, HeldOut, Method
 from app.core.runtime import Runtime
 
@@ -14,8 +14,6 @@ __all__ = ["METHOD", "PyramidClassicParameters"]
 # The share of the work in the fit itself. The rest is the run on hidden cells.
 _FIT_SHARE = 0.65
 _ENOUGH_CELLS = 1000
-# Apart from the stream of the bare seed, with which the caller may have made the gaps.
-_STREAM = 1
 
 
 def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) -> Fit:
@@ -42,7 +40,7 @@ def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) 
 def _thinned(hidden: Mask, context: Context) -> Mask:
     """Each further gap blurs the distances and makes the score too harsh, and here nothing needs tuning."""
     share = max(_ENOUGH_CELLS / hidden.sum(), 1 / 3)
-    chance = np.random.default_rng([context.seed, _STREAM]).random((len(hidden), context.groups[-1] + 1))
+    chance = own_stream(context.seed).random((len(hidden), context.groups[-1] + 1))
     return hidden & (chance < share)[:, context.groups]
 
 
