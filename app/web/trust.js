@@ -7,6 +7,8 @@ import { axis, paint, plot } from "./plots.js";
 const GOOD_BELOW = 0.6;
 const ROUGH_BELOW = 0.95;
 const MOST_WRONG_LABELS = 0.2;
+const MOSTLY_MISSING = 0.7;
+const THIN_ROWS = 0.6;
 const FEWEST_CELLS = 8;
 const BINS = 20;
 const MOST_LABELS = 6;
@@ -15,7 +17,11 @@ const PAGE = 9;
 /** Shows the cards, and returns a sentence that sums them up. */
 export function showTrust(columns, quality) {
   const measured = new Map(quality?.columns.map((column) => [column.name, column]));
-  const judged = columns.filter((column) => column.gaps).map((column) => ({ column, ...verdict(column, measured.get(column.name)) }));
+  const knownInRow = new Uint32Array(columns[0].before.length);
+  for (const { before } of columns) for (let row = 0; row < before.length; row++) knownInRow[row] += !Number.isNaN(before[row]);
+  const judged = columns
+    .filter((column) => column.gaps)
+    .map((column) => ({ column, ...verdict(column, measured.get(column.name), knownInRow) }));
   const cards = element("div", { className: "cards" });
   byId("trust-section").hidden = !judged.length;
   byId("trust").replaceChildren(cards, paged(cards, judged, card, PAGE));
@@ -24,14 +30,14 @@ export function showTrust(columns, quality) {
   const sentence = (start, names) =>
     names.length ? `${start} ${names.length > 4 ? `${whole(names.length)} columns` : new Intl.ListFormat("en").format(names)}.` : "";
   return [
-    sentence("The fills can be trusted in", named("good")),
-    sentence("They are rough in", named("rough")),
-    sentence("They are no better than the average in", named("poor")),
+    sentence("You can trust the fills in", named("good")),
+    sentence("The fills are rough in", named("rough")),
+    sentence("The fills are no better than the average in", named("poor")),
     sentence("Too little is known to judge", named("unknown")),
   ].filter(Boolean).join(" ");
 }
 
-function verdict(column, quality) {
+function verdict(column, quality, knownInRow) {
   if (!(quality?.hidden_cells >= FEWEST_CELLS)) {
     return { grade: "unknown", badge: "Not measured", text: "Too few of its cells could be hidden to tell how good the fills are." };
   }
@@ -41,9 +47,22 @@ function verdict(column, quality) {
     ? `${percent(error)} of hidden labels came out wrong; always taking the commonest gets ${percent(plain)} wrong.`
     : `A fill is typically off by ${rounded(error, 2)}; the column’s mean would be off by ${rounded(plain, 2)}.`;
   const isGood = isCategory ? error < Math.min(GOOD_BELOW * plain, MOST_WRONG_LABELS) : error <= GOOD_BELOW * plain;
+  const doubt = isGood && unlikeHiddenCells(column, knownInRow);
+  if (doubt) return { grade: "rough", badge: "Rough", text: `${text} But ${doubt}, so the real error may be larger.` };
   if (isGood) return { grade: "good", badge: "Can be trusted", text };
   if (error < ROUGH_BELOW * plain) return { grade: "rough", badge: "Rough", text };
   return { grade: "poor", badge: `No better than the ${isCategory ? "commonest" : "mean"}`, text };
+}
+
+/** Why the score on hidden cells may not hold for this column's real gaps, if it may not. */
+function unlikeHiddenCells({ before, gaps }, knownInRow) {
+  if (gaps > MOSTLY_MISSING * before.length) return "most of the column is missing";
+  let [atGaps, atKnown] = [0, 0];
+  for (let row = 0; row < before.length; row++) {
+    if (Number.isNaN(before[row])) atGaps += knownInRow[row] / gaps;
+    else atKnown += (knownInRow[row] - 1) / (before.length - gaps);
+  }
+  return atGaps < THIN_ROWS * atKnown && "its gaps lie in rows where little else is known";
 }
 
 function card({ column, grade, badge, text }) {
