@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice, pairwise
 
 import numpy as np
@@ -19,8 +19,9 @@ from app.tables.dialect import BOM, find_delimiter, read_lines
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
 from app.tables.grid import Grid, check_cells
 from app.tables.layout import Layout, read_table
-from app.tables.numerals import Style, find_style
+from app.tables.numerals import find_style
 from app.tables.options import ReadOptions
+from app.tables.rows import TextRows
 from app.tables.table import Table
 
 csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
@@ -34,6 +35,8 @@ _DELIMITERS_PER_CELL = 8
 class DelimitedText:
     records: list[str]
     """Each with its line end."""
+    lengths: Sequence[int]
+    """Each record's number of fields."""
     layout: Layout
     delimiter: str
     encoding: str
@@ -87,12 +90,13 @@ class DelimitedText:
     def _field(self) -> re.Pattern[str]:
         """One field as `csv.reader` sees it, with its quotes and padding."""
         sign = re.escape(self.delimiter)
-        return re.compile(rf'( *+(?:"(?:[^"]++|"")*+")?[^{sign}]*+){sign}')
+        return re.compile(rf'( *+(?:"[^"]*+")*+[^{sign}]*+){sign}')
 
-    def _split(self, text: str) -> list[str]:
-        if '"' in text or self.delimiter == " ":
-            return self._field.findall(text + self.delimiter) or [text]
-        return text.split(self.delimiter)
+    def _split(self, text: str, length: int = -1) -> list[str]:
+        """The number of fields, if known, shows whether any delimiter stands in quotes."""
+        if self.delimiter != " " and ('"' not in text or text.count(self.delimiter) == length - 1):
+            return text.split(self.delimiter)
+        return self._field.findall(text + self.delimiter) or [text]
 
     def _table_fields(self, record: str) -> list[str]:
         fields = self._split(record.rstrip("\r\n"))
@@ -110,16 +114,20 @@ class DelimitedText:
             fills = zip(field_of[np.nonzero(gaps)[1]].tolist(), texts[gaps].tolist(), strict=True)
             for position, count in zip(self.layout.rows[rows], gaps.sum(axis=1).tolist(), strict=True):
                 record = self.records[position]
-                yield self._with_fills(record, islice(fills, count)) if count else record
+                yield (
+                    self._with_fills(record, self.lengths[position], islice(fills, count))
+                    if count
+                    else record
+                )
 
-    def _with_fills(self, record: str, fills: Iterable[tuple[int, str]]) -> str:
+    def _with_fills(self, record: str, length: int, fills: Iterable[tuple[int, str]]) -> str:
         text = record.rstrip("\r\n")
-        fields = self._split(text)
+        fields = self._split(text, length)
         for at, fill in fills:
-            if at >= len(fields):
+            if at >= length:
                 fields += [""] * (at + 1 - len(fields))
             old = fields[at]
-            fields[at] = _dressed_as(old, fill) if old and old[0] in ' "' else fill
+            fields[at] = _dressed_as(old, fill) if old else fill
         return self.delimiter.join(fields) + record[len(text) :]
 
     def _texts(self, table: Table, index: int, values: Floats, unfilled: str) -> list[str]:
@@ -132,7 +140,7 @@ class DelimitedText:
             return list(map(written.__getitem__, labels))
         style = find_style(self.samples[index], self.layout.decimals[index])
         texts = style.write(values.tolist(), 0 if column.type == "integer" else column.decimals)
-        if style != Style(least_decimals=style.least_decimals) or self.delimiter in "0123456789.e+-":
+        if self.delimiter in "".join(texts):
             texts = list(map(self._quoted, texts))
         return [text or unfilled for text in texts] if unfilled else texts
 
@@ -169,45 +177,54 @@ def read_delimited(content: bytes, options: ReadOptions, max_cells: int) -> tupl
         lines[0] = lines[0][1:]
     delimiter = options.delimiter or find_delimiter(lines)
     if len(content) > max_cells:
-        signs = sum(line.count(delimiter) for line in lines)
-        check_cells(signs // (_DELIMITERS_PER_CELL if delimiter == " " or b'"' in content else 1), max_cells)
-    rows, records = _parse(lines, delimiter, max_cells)
+        signs = [line.count(delimiter) for line in lines]
+        per_cell = _DELIMITERS_PER_CELL if delimiter == " " or b'"' in content else 1
+        check_cells(max(sum(signs) // per_cell, max(signs, default=0)), max_cells)
+    rows, records = _parse(lines, delimiter)
     grid, layout = read_table(rows, options, max_cells, delimiter)
     if not encoding.startswith("utf") and options.encoding is None:
         message = (
             f"The file is not Unicode, and was read as {encoding}. If names look wrong, set `read.encoding`."
         )
         grid = replace(grid, notices=(*grid.notices, Notice("encoding_guessed", message)))
-    step = len(layout.rows) // _STYLE_ROWS + 1
-    sampled = [rows[position] for position in layout.rows[::step]]
-    samples = [[row[at] for row in sampled if at < len(row)] for at in layout.columns]
-    for index in np.flatnonzero(np.isnan(grid.numbers[::step]).all(axis=0)).tolist():
-        known = np.flatnonzero(~np.isnan(grid.numbers[:, index]))[:_STYLE_ROWS].tolist()
-        samples[index] = [rows[layout.rows[row]][layout.columns[index]] for row in known]
-    return grid, DelimitedText(records, layout, delimiter, encoding, bom, samples)
+    samples = _samples(rows, layout, grid.numbers)
+    return grid, DelimitedText(records, rows.lengths, layout, delimiter, encoding, bom, samples)
 
 
-def _parse(lines: list[str], delimiter: str, max_cells: int) -> tuple[list[list[str]], list[str]]:
+def _parse(lines: list[str], delimiter: str) -> tuple[TextRows, list[str]]:
     """The rows, and the text of each: a quoted field may span lines."""
+    # Decoded text holds no lone surrogate, but strings with one take twice the room.
+    separator = "\ud800" if any("\0" in line for line in lines) else "\0"
     # The extra line is a row of its own, unless an open quote swallows it.
     reader = csv.reader(chain(lines, ["\n"]), delimiter=delimiter, skipinitialspace=True)
-    rows, ends, cells = [], [0], 0
+    joined, lengths, ends = [], [], [0]
     for row in reader:
-        rows.append(row)
+        joined.append(separator.join(row))
+        lengths.append(len(row))
         ends.append(reader.line_num)
-        cells += len(row)
-        if cells > 2 * max_cells:
-            check_cells(cells, max_cells)
-    if rows.pop():
+    if lengths[-1]:
         detail = f"A quote in line {ends[-2] + 1} is never closed. Close it, or double it inside quoted text."
         raise InvalidInputError("unclosed_quote", detail, [Place(detail)])
-    if len(rows) == len(lines):
+    rows = TextRows(joined[:-1], lengths[:-1], separator)
+    if len(rows.joined) == len(lines):
         return rows, lines
     return rows, ["".join(lines[start:end]) for start, end in pairwise(ends[:-1])]
 
 
+def _samples(rows: TextRows, layout: Layout, numbers: Floats) -> list[list[str]]:
+    row_at = cache(lambda row: rows[layout.rows[row]])
+    spread = range(0, len(numbers), len(numbers) // _STYLE_ROWS + 1)
+    sampled = list(map(row_at, spread))
+    samples = [[row[at] for row in sampled if at < len(row)] for at in layout.columns]
+    for index in np.flatnonzero(np.isnan(numbers[spread]).all(axis=0)).tolist():
+        known = np.flatnonzero(~np.isnan(numbers[:, index]))[:_STYLE_ROWS].tolist()
+        samples[index] = [row_at(row)[layout.columns[index]] for row in known]
+    return samples
+
+
 def _dressed_as(old: str, fill: str) -> str:
     """The fill with the padding and the quotes of the field that it replaces."""
+    if old[0] == '"':
+        return fill if fill[:1] == '"' else f'"{fill}"'
     bare = old.lstrip(" ")
-    padding = old[: len(old) - len(bare)]
-    return f'{padding}"{fill}"' if bare.startswith('"') and not fill.startswith('"') else padding + fill
+    return old[: len(old) - len(bare)] + (_dressed_as(bare, fill) if bare.startswith('"') else fill)

@@ -9,9 +9,7 @@ from app.core.errors import InvalidInputError, Place, Remedy
 from app.tables.kinds import NEARLY_A_NUMBER
 from app.tables.markers import is_standard
 from app.tables.numerals import any_number
-
-Row = Sequence[Any]
-"""Cells of a text file or a sheet; an empty one is ""."""
+from app.tables.rows import Rows
 
 _LATEST_HEADER = 40
 _SAMPLE_ROWS = 60
@@ -37,7 +35,7 @@ class _Line:
     after_gap: bool
 
 
-def find_top(rows: Sequence[Row], occupied: Sequence[int]) -> Top:
+def find_top(rows: Rows, occupied: Sequence[int]) -> Top:
     """`occupied` are the rows that have a cell."""
     sample = occupied[:_SAMPLE_ROWS]
     lines = [_line(rows, at, at - before > 1) for before, at in pairwise([sample[0], *sample])]
@@ -69,7 +67,7 @@ def find_top(rows: Sequence[Row], occupied: Sequence[int]) -> Top:
     return Top(header.position, header.position + 1)
 
 
-def _line(rows: Sequence[Row], position: int, after_gap: bool) -> _Line:
+def _line(rows: Rows, position: int, after_gap: bool) -> _Line:
     cells = {at: cell for at, cell in enumerate(rows[position][:_SAMPLE_COLUMNS]) if cell != ""}
     numbers, words = {}, {}
     for at, cell in cells.items():
@@ -148,7 +146,7 @@ def _holds_units(line: _Line, below: Sequence[_Line], numeric: set[int]) -> bool
     return bracketed or len(set(units)) > 1 or (len(units) > 1 and line.cells.keys() <= numeric)
 
 
-def _first_record(rows: Sequence[Row], lines: Sequence[_Line]) -> int:
+def _first_record(rows: Rows, lines: Sequence[_Line]) -> int:
     """Where there are no names: past the lines of prose at the top."""
     width = max(len(rows[line.position]) for line in lines)
     for line, following in pairwise(lines):

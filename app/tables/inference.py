@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from app.tables.schema import Column, Schema, label_key, plain_number
 from app.tables.words import gap_keys, stray_words
 
 _MANY_WORDS = 10
+_LABELS_READ = 20 * kinds.MOST_LABELS
 
 
 def infer_schema(grid: Grid, options: TableOptions, keep_sign: bool = False) -> Schema:
@@ -110,7 +112,11 @@ def _describe_text(grid: Grid, draft: Schema, numbers: Floats, index: int, is_ca
     gaps = gap_keys(draft, index)
     counts: Counter[str] = Counter()
     labels: dict[str, Label] = {}
-    for cell, count in Counter(grid.cells(index)).items():
+    found = Counter(grid.cells(index))
+    if not is_category and len(found) > _LABELS_READ:
+        # Far too many for a category; the first of them tell why.
+        found = Counter(dict(islice(found.items(), _LABELS_READ)))
+    for cell, count in found.items():
         if cell is not None and cell == cell and (key := label_key(cell)) not in gaps:
             counts[key] += count
             labels.setdefault(key, cell)

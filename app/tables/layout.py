@@ -2,21 +2,24 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from app.core.arrays import Indices
 from app.core.errors import MAX_PLACES, InvalidInputError, Place, Remedy
 from app.core.notices import Notice
 from app.tables.grid import Cell, Grid, check_cells, no_rows
-from app.tables.header import Row, Top, find_top
+from app.tables.header import Top, find_top
 from app.tables.numerals import any_number, parse_column, vote_on_decimal
 from app.tables.options import ReadOptions
+from app.tables.rows import Columns, Row, Rows
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
-_VOTING_CELLS = 2000
+_VOTING_ROWS, _VOTING_COLUMNS, _VOTING_CELLS = 30, 100, 2000
 
 
 @dataclass(frozen=True)
@@ -37,38 +40,34 @@ class Layout:
 
 
 def read_table(
-    rows: Sequence[Row], options: ReadOptions, max_cells: int, delimiter: str | None = None
+    rows: Rows, options: ReadOptions, max_cells: int, delimiter: str | None = None
 ) -> tuple[Grid, Layout]:
     """`delimiter` is None for a sheet, whose cells need not be text."""
-    occupied = [at for at, row in enumerate(rows) if row.count("") < len(row)]
+    occupied = rows.occupied()
     if not occupied:
         raise no_rows()
     top = _top(rows, occupied, options)
     records, notices = _records(rows, occupied, top)
-    body = [rows[at] for at in records]
-    width = max(map(len, body))
+    lengths = np.array(rows.lengths)[records]
     names = None if top.header is None else [_name(cell) for cell in rows[top.header]]
-    header_is_short = names is not None and _has_row_names(body, len(names))
+    width = max(int(lengths.max()), len(names or ()))
+    check_cells(len(records) * width, max_cells)
+    cells = rows.columns(records, width)
+    header_is_short = names is not None and _has_row_names(cells, lengths, len(names))
     if names is not None:
         names = [""] * header_is_short + names
-    check_cells(len(body) * max(width, len(names or ())), max_cells)
-    notices += _check_lengths(body, records, names, delimiter)
-    width = max(width, len(names or ()))
-    cells = list(
-        zip(*(row if len(row) == width else [*row, *[""] * (width - len(row))] for row in body), strict=True)
-    )
-    kept = _columns(cells, names, is_sheet=delimiter is None)
-    cells = [cells[at] for at in kept]
+    notices += _check_lengths(rows, records, lengths, names, delimiter)
+    kept = _columns(cells, width, names, is_sheet=delimiter is None)
     if names is not None:
         names = [names[at] if at < len(names) else "" for at in kept]
 
-    decimal = options.decimal or _decimal(cells, delimiter)
-    parsed = [parse_column(column, decimal, bool(options.decimal), delimiter is not None) for column in cells]
+    decimal = options.decimal or _decimal(rows, records, map(cells, kept), delimiter)
+    parsed = [parse_column(cells(at), decimal, bool(options.decimal), delimiter is not None) for at in kept]
     grid = Grid(
         names,
         np.stack([column.numbers for column in parsed], axis=1),
-        lambda index: _with_none(cells[index]),
-        worded=dict.fromkeys(index for index, column in enumerate(parsed) if column.worded).keys(),
+        lambda index: parsed[index].words or _with_none(cells(kept[index])),
+        worded=dict.fromkeys(index for index, column in enumerate(parsed) if column.words).keys(),
         is_file=True,
         has_precision=True,
         markers={index: column.markers for index, column in enumerate(parsed) if column.markers},
@@ -79,7 +78,7 @@ def read_table(
     return grid, Layout(top.header, records, kept, decimals, decimal, width, header_is_short)
 
 
-def _top(rows: Sequence[Row], occupied: list[int], options: ReadOptions) -> Top:
+def _top(rows: Rows, occupied: list[int], options: ReadOptions) -> Top:
     if options.detects_header:
         return find_top(rows, occupied)
     if options.header_row is None:
@@ -90,7 +89,7 @@ def _top(rows: Sequence[Row], occupied: list[int], options: ReadOptions) -> Top:
     return Top(options.header_row, options.header_row + 1)
 
 
-def _records(rows: Sequence[Row], occupied: list[int], top: Top) -> tuple[list[int], list[Notice]]:
+def _records(rows: Rows, occupied: list[int], top: Top) -> tuple[list[int], list[Notice]]:
     """The rows of data, and what was decided about the others."""
     records = [at for at in occupied if at >= top.first_data_row]
     if not records:
@@ -102,7 +101,8 @@ def _records(rows: Sequence[Row], occupied: list[int], top: Top) -> tuple[list[i
         notices.append(Notice("title_rows", "The rows above the table were kept, and took no part."))
     if top.has_units:
         notices.append(Notice("units_row", "The row below the names was taken for units, and took no part."))
-    width = len(rows[records[0]])
+    lengths = rows.lengths
+    width = lengths[records[0]]
     count = len(records)
     while len(records) > 1 and _is_footer(rows, records, width):
         records.pop()
@@ -110,7 +110,7 @@ def _records(rows: Sequence[Row], occupied: list[int], top: Top) -> tuple[list[i
         notices.append(
             Notice("footer_rows", "The totals or notes below the table were kept, and took no part.")
         )
-    if all(len(rows[at]) == 1 for at in records):
+    if all(lengths[at] == 1 for at in records):
         # In a lone column, an empty line is the only way to write a gap.
         return list(range(records[0] if top.header is None else top.first_data_row, records[-1] + 1)), notices
     if records[-1] - records[0] >= len(records):
@@ -118,7 +118,7 @@ def _records(rows: Sequence[Row], occupied: list[int], top: Top) -> tuple[list[i
     return records, notices
 
 
-def _is_footer(rows: Sequence[Row], records: list[int], width: int) -> bool:
+def _is_footer(rows: Rows, records: list[int], width: int) -> bool:
     row = rows[records[-1]]
     at, first = next((at, cell) for at, cell in enumerate(row) if cell != "")
     if not isinstance(first, str) or any_number(first) == any_number(first):
@@ -135,56 +135,53 @@ def _is_footer(rows: Sequence[Row], records: list[int], width: int) -> bool:
     return is_lone_text and " " in first and (len(row) == 1 or stands_apart)
 
 
-def _has_row_names(body: Sequence[Row], named: int) -> bool:
-    if any(len(row) != named + 1 for row in body) or all(row[-1] == "" for row in body):
+def _has_row_names(cells: Columns, lengths: Indices, named: int) -> bool:
+    if (lengths != named + 1).any() or not any(cells(named)):
         return False
-    firsts = [row[0] for row in body]
-    counts_rows = firsts == list(map(str, range(1, len(body) + 1)))
+    firsts = cells(0)
+    counts_rows = firsts == list(map(str, range(1, len(firsts) + 1)))
     return counts_rows or (len(set(firsts)) == len(firsts) and np.isnan(any_number(firsts[0])))
 
 
 def _check_lengths(
-    body: Sequence[Row], records: Sequence[int], names: Sequence[str] | None, delimiter: str | None
+    rows: Rows, records: Sequence[int], lengths: Indices, names: Sequence[str] | None, delimiter: str | None
 ) -> list[Notice]:
     """A row of another length may have its cells in the wrong columns."""
-    most = len(body[0] if names is None else names)
-    if all(len(row) == most for row in body):
+    first = rows[records[0]] if names is None else names
+    most = len(first)
+    least = max((at + 1 for at, name in enumerate(first) if name), default=0)
+    long = [at for at in np.flatnonzero(lengths > most).tolist() if any(rows[records[at]][most:])]
+    short = np.flatnonzero((lengths > 0) & (lengths < least)).tolist()
+    if not long and not short:
         return []
-    least = max((at + 1 for at, name in enumerate(body[0] if names is None else names) if name), default=0)
-    long = [at for at, row in enumerate(body) if any(row[most:])]
-    short = [at for at, row in enumerate(body) if 0 < len(row) < least]
     # Some programs leave out the empty cells at the end of every row.
-    is_trimmed = delimiter != " " and not any(row[-1] == "" for row in body if row)
-    if not long and (not short or (is_trimmed and len(short) < len(body))):
-        return [Notice("short_rows", "These rows end early; the rest counts as gaps.", tuple(short))] * bool(
-            short
-        )
+    may_be_trimmed = not long and delimiter != " " and len(short) < len(records)
+    if may_be_trimmed and not any(rows[at][-1:] == [""] for at in records):
+        return [Notice("short_rows", "These rows end early; the rest counts as gaps.", tuple(short))]
     wrong = (long or short)[:MAX_PLACES]
     raise InvalidInputError(
         "ragged_rows",
-        f"Row {records[wrong[0]] + 1} of the file has {len(body[wrong[0]])} fields, and the table has {most} "
+        f"Row {records[wrong[0]] + 1} of the file has {lengths[wrong[0]]} fields, and the table has {most} "
         "columns. Correct the row, quote text that holds the delimiter, or set `read.delimiter` or "
         "`read.header_row`.",
-        [Place(f"Row {records[at] + 1} of the file has {len(body[at])} fields.", at) for at in wrong],
+        [Place(f"Row {records[at] + 1} of the file has {lengths[at]} fields.", at) for at in wrong],
     )
 
 
-def _columns(cells: Sequence[Row], names: Sequence[str] | None, is_sheet: bool) -> list[int]:
+def _columns(cells: Columns, width: int, names: Sequence[str] | None, is_sheet: bool) -> list[int]:
     """A column with neither a name nor a cell is no part of the table."""
     if names is None and not is_sheet:
-        return list(range(len(cells)))
+        return list(range(width))
     named = {at for at, name in enumerate(names or ()) if name}
-    kept = [at for at, column in enumerate(cells) if at in named or column.count("") < len(column)]
+    kept = [at for at in range(width) if at in named or any(cell != "" for cell in cells(at))]
     return kept if names is not None else list(range(kept[0], kept[-1] + 1))
 
 
-def _decimal(cells: Sequence[Row], delimiter: str | None) -> str:
-    step = len(cells[0]) * len(cells) // _VOTING_CELLS + 1
-    decimal, doubtful = vote_on_decimal(
-        cell for at, column in enumerate(cells) for cell in column[at % step :: step]
-    )
+def _decimal(rows: Rows, records: Sequence[int], columns: Iterable[Row], delimiter: str | None) -> str:
+    sample = (rows[at][:_VOTING_COLUMNS] for at in records[:: len(records) // _VOTING_ROWS + 1])
+    decimal, doubtful = vote_on_decimal(chain.from_iterable(sample))
     if decimal is None and delimiter != ",":
-        decimal, doubtful = vote_on_decimal(cell for column in cells for cell in _with_signs(column))
+        decimal, doubtful = vote_on_decimal(chain.from_iterable(map(_with_signs, columns)))
     if decimal or doubtful is None or delimiter == "," or ("." in doubtful and delimiter != ";"):
         return decimal or ("," if delimiter == ";" and doubtful is None else ".")
     sign = "," if "," in doubtful else "."
@@ -202,8 +199,8 @@ def _decimal(cells: Sequence[Row], delimiter: str | None) -> str:
 
 def _with_signs(column: Row) -> list[str]:
     """Some cells with a point or a comma, from anywhere in the column."""
-    signed = (cell for cell in set(column) if isinstance(cell, str) and ("." in cell or "," in cell))
-    return sorted(signed)[:_VOTING_CELLS]
+    signed = (cell for cell in column if isinstance(cell, str) and ("." in cell or "," in cell))
+    return list(islice(signed, _VOTING_CELLS))
 
 
 def _name(cell: Any) -> str:
@@ -211,6 +208,5 @@ def _name(cell: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _with_none(column: Row) -> list[Cell]:
-    blanks = {cell: None for cell in set(column) if isinstance(cell, str) and not cell.strip()}
-    return list(map(blanks.get, column, column))
+def _with_none(column: Row) -> Sequence[Cell]:
+    return [None if isinstance(cell, str) and not cell.strip() else cell for cell in column]

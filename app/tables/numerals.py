@@ -28,6 +28,8 @@ def _pattern(decimal: str) -> re.Pattern[str]:
     )
 
 
+# A quick way past most words, ids and dates: these are neither numbers nor markers.
+_CLEARLY_TEXT = re.compile(r"[A-Za-z].{3} *\S|\d++[-/:]")
 _NUMERAL = {decimal: _pattern(decimal) for decimal in _OTHER}
 
 
@@ -36,7 +38,8 @@ class ParsedColumn:
     numbers: Floats
     decimal: str
     markers: set[str]
-    worded: bool
+    words: list[Any] | None = None
+    """All the cells, with None for blanks, if some are neither numbers nor missing."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,7 @@ class Style:
         form = grouping if places is None else f"{grouping}.{places}f"
         texts = [format(x, form) if abs(x) < 1e16 else repr(x) if x == x else "" for x in numbers]
         if self.decimal != "." or self.separator:
-            signs = str.maketrans({".": self.decimal, "_": self.separator})
-            texts = [text.translate(signs) for text in texts]
+            texts = "\n".join(texts).replace(".", self.decimal).replace("_", self.separator).split("\n")
         if self.prefix or self.suffix:
             texts = [
                 text and f"{'-' * (text[0] == '-')}{self.prefix}{text.lstrip('-')}{self.suffix}"
@@ -113,11 +115,11 @@ def parse_column(cells: Sequence[Any], decimal: str, is_settled: bool, all_text:
     if numbers is not None:
         gaps = np.isnan(numbers)
         unread = set(compress(cells, gaps.tolist())) if gaps.any() else set()
-        return ParsedColumn(numbers, decimal, unread - {""}, worded=False)
+        return ParsedColumn(numbers, decimal, unread - {""})
     column = _parse_each(cells, decimal)
-    if column.worded and not is_settled and vote_on_decimal(cells[:1000])[0] == _OTHER[decimal]:
+    if column.words and not is_settled and vote_on_decimal(cells[:1000])[0] == _OTHER[decimal]:
         other = _parse_each(cells, _OTHER[decimal])
-        return column if other.worded else other
+        return column if other.words else other
     return column
 
 
@@ -141,8 +143,14 @@ def _stored_numbers(cells: Sequence[Any]) -> Floats | None:
 
 
 def _parse_each(cells: Sequence[Any], decimal: str) -> ParsedColumn:
-    read = {cell: to_number(cell, decimal) for cell in set(cells)}
-    numbers = np.fromiter(map(read.__getitem__, cells), np.float64, len(cells))
-    unread = [cell for cell, number in read.items() if number != number and str(cell).strip()]
-    markers = set(filter(is_standard, unread))
-    return ParsedColumn(numbers, decimal, markers, worded=len(unread) > len(markers))
+    shared: dict[Any, Any] = dict(zip(cells, cells, strict=True))
+    unclear = [cell for cell in shared if not (isinstance(cell, str) and _CLEARLY_TEXT.match(cell))]
+    read = {cell: number for cell in unclear if (number := to_number(cell, decimal)) == number}
+    numbers = np.fromiter(map(read.get, cells), np.float64) if read else np.full(len(cells), np.nan)
+    blanks = [cell for cell in unclear if isinstance(cell, str) and not cell.strip()]
+    markers = set(filter(is_standard, unclear))
+    if len(shared) == len(read) + len(blanks) + len(markers):
+        return ParsedColumn(numbers, decimal, markers)
+    # Equal cells become one object, which later steps find in the processor's cache.
+    shared.update(dict.fromkeys(blanks))
+    return ParsedColumn(numbers, decimal, markers, list(map(shared.__getitem__, cells)))

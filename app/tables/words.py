@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -25,11 +26,10 @@ def gap_keys(schema: Schema, index: int) -> set[str]:
 
 def stray_words(grid: Grid, schema: Schema, index: int) -> Counter[Label]:
     """What keeps a column from being numbers."""
-    found = Counter(compress(grid.cells(index), np.isnan(grid.numbers[:, index]).tolist()))
-    # `cell != cell` is JSON's NaN.
-    words = Counter({cell: count for cell, count in found.items() if cell is not None and cell == cell})
-    for marker in grid.markers.get(index, ()):
-        words.pop(marker, None)
+    words: Counter[Any] = Counter(compress(grid.cells(index), np.isnan(grid.numbers[:, index]).tolist()))
+    # A float that is no number is NaN.
+    for gap in [None, *grid.markers.get(index, ()), *(word for word in words if type(word) is float)]:
+        del words[gap]
     if declared := set(map(label_key, schema.markers_of(index))):
         for word in [word for word in words if label_key(word) in declared]:
             del words[word]
@@ -72,11 +72,13 @@ def label_codes(grid: Grid, schema: Schema, index: int) -> tuple[Floats, dict[in
     cells = grid.cells(index)
     codes: dict[Cell, float] = {}
     spellings: dict[int, Cell] = {}
-    for cell, number in dict(zip(cells, grid.numbers[:, index].tolist(), strict=True)).items():
+    numbers = dict(zip(cells, grid.numbers[:, index].tolist(), strict=True)) if of_numbers else {}
+    for cell in dict.fromkeys(cells):
+        number = numbers.get(cell, np.nan)
         codes[cell] = np.nan
         if cell is None or cell != cell:
             continue
-        key = label_key(number if of_numbers and number == number else cell)
+        key = label_key(number if number == number else cell)
         if key in known:
             codes[cell] = known[key]
             spellings.setdefault(known[key], cell)

@@ -28,6 +28,7 @@ from app.tables.grid import Cell, Grid, check_cells, check_unpacked, no_rows, sh
 from app.tables.layout import Layout, read_table
 from app.tables.numerals import any_number
 from app.tables.options import ReadOptions
+from app.tables.rows import SheetRows
 from app.tables.table import Table
 from app.tables.xlsx import MOST_COLUMNS, MOST_ROWS, Edit, Package
 
@@ -156,7 +157,7 @@ def read_workbook(
         sheets = workbook.sheet_names
         position, rows = _first_table(workbook, package, options.sheet, max_cells, max_bytes)
         formulas = [] if package is None else package.formulas(position)
-    grid, layout = read_table([_as_labels(row) for row in rows], options, max_cells)
+    grid, layout = read_table(SheetRows([_as_labels(row) for row in rows]), options, max_cells)
     if formulas:
         row_of = {at: row for row, at in enumerate(layout.rows)}
         column_of = {at: column for column, at in enumerate(layout.columns)}

@@ -106,7 +106,7 @@ def test_air_quality_with_its_marker_in_text_and_in_excel(post):
 
 @pytest.mark.parametrize("name", ["winequality-white.csv", "LSVT_voice_rehabilitation.xlsx"])
 def test_a_file_without_gaps_is_unchanged(post, name):
-    content, reply = post(name)
+    content, reply = post(name, method="simple")
     assert reply.content == content
 
 
