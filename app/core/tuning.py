@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from app.core.arrays import Floats, Mask
-from app.core.holdout import hiding_rounds
+from app.core.holdout import hiding_rounds, own_stream
 from app.core.method import Context, Fit, HeldOut, P
 from app.core.runtime import Runtime
 
@@ -54,7 +54,7 @@ def tune(
     """
     sample = np.arange(len(matrix))
     if most_rows is not None and len(matrix) > most_rows:
-        sample = np.sort(np.random.default_rng(context.seed).choice(sample, most_rows, replace=False))
+        sample = np.sort(own_stream(context.seed).choice(sample, most_rows, replace=False))
         matrix = matrix[sample]
     rounds = hiding_rounds(matrix, context.groups, context.seed)
     if not rounds:

@@ -85,6 +85,14 @@ def test_draws_come_from_the_columns_own_values_and_follow_the_seed():
     )
 
 
+def test_draws_do_not_mirror_gaps_that_were_made_with_the_same_seed():
+    truth = np.arange(1000.0)[:, None]
+    gaps = np.random.default_rng(0).random(truth.shape) < 0.2
+    assert fill(np.where(gaps, _, truth), "simple", statistic="random")[gaps].mean() == pytest.approx(
+        500, abs=60
+    )
+
+
 @pytest.mark.parametrize("statistic", ["median", "mode", "random"])
 def test_a_category_gets_a_real_label(statistic):
     data = np.vstack([np.eye(3)[[2, 2, 2, 0, 0, 1, 1]], np.full((30, 3), _)])

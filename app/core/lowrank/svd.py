@@ -14,6 +14,7 @@ _Triplets = tuple[Floats, Floats, Floats]
 SPARE_VECTORS = 4
 SPARE_SHARE = 0.3
 WIDEST_SHARE = 0.4
+FEW_COLUMNS = 24
 COLD_STEPS = 2
 # The Gram matrix holds nothing but rounding below this share of the largest singular value.
 NEGLIGIBLE = 3e-8
@@ -59,7 +60,7 @@ class Decomposer:
         wide = matrix.shape[0] < matrix.shape[1]
         tall = matrix.T if wide else matrix
         while True:
-            whole = self._exact or tall.shape[1] <= 24 or self._width > WIDEST_SHARE * tall.shape[1]
+            whole = self._takes_whole(tall)
             basis = None if whole else self._advance(tall)
             image = tall if basis is None else tall @ basis
             values, rotation = _spectrum(image)
@@ -67,8 +68,11 @@ class Decomposer:
             significant = values > NEGLIGIBLE * values[0]
             rank = int(np.count_nonzero((kept > 0) & significant))
             crowded = not whole and rank == len(values)
-            self._width = 2 * rank if crowded else rank + max(SPARE_VECTORS, int(rank * SPARE_SHARE))
-            rotation, lengths = rotation[:, : self._width], np.where(significant, values, 1.0)[: self._width]
+            self._width = _with_spares(rank)
+            if crowded:
+                self._width = max(2 * rank, _with_spares(_likely_rank(tall, values, rule)))
+            needed = max(rank, 1) if self._takes_whole(tall) else self._width
+            rotation, lengths = rotation[:, :needed], np.where(significant, values, 1.0)[:needed]
             left, right = image @ (rotation / lengths), rotation if basis is None else basis @ rotation
             self._last = left, lengths, right
             if not crowded:
@@ -76,6 +80,10 @@ class Decomposer:
         if wide:
             left, right = right, left
         return Factors(left[:, :rank], kept[:rank], right[:, :rank], values[:rank])
+
+    def _takes_whole(self, tall: Floats) -> bool:
+        columns = int(tall.shape[1])
+        return self._exact or columns <= FEW_COLUMNS or self._width > WIDEST_SHARE * columns
 
     def _advance(self, tall: Floats) -> Floats:
         """An orthonormal basis that lies closer to the leading right singular vectors than the last."""
@@ -91,6 +99,17 @@ class Decomposer:
         for _ in range(COLD_STEPS if lacking > self._width // 3 else 0):
             basis = _orthonormal(((tall @ basis).T @ tall).T)
         return basis
+
+
+def _with_spares(rank: int) -> int:
+    return rank + max(SPARE_VECTORS, int(rank * SPARE_SHARE))
+
+
+def _likely_rank(tall: Floats, leading: Floats, rule: Rule) -> int:
+    """What the rule would keep, if the singular values that are not yet known were all equal."""
+    unknown = tall.shape[1] - len(leading)
+    typical = np.sqrt(max(np.linalg.norm(tall) ** 2 - leading @ leading, 0.0) / unknown)
+    return int(np.count_nonzero(rule(np.append(leading, np.full(unknown, typical)))))
 
 
 def _orthonormal(vectors: Floats) -> Floats:

@@ -54,17 +54,17 @@ class AutoModel:
         return Estimate(np.average([estimate.values for estimate in estimates], 0, self.weights))
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
-        steps = runtime_steps(runtime, len(self.members))
+        steps = _steps(runtime, len(self.members))
         return self.blend([member.fill(rows, step) for member, step in zip(self.members, steps, strict=True)])
 
 
-def runtime_steps(runtime: Runtime, count: int) -> list[Runtime]:
+def _steps(runtime: Runtime, count: int) -> list[Runtime]:
     return [runtime.between(step / count, (step + 1) / count) for step in range(count)]
 
 
-def _fit_member(name: Member, matrix: Floats, standardize: AutoParameters, context: Context) -> Fit:
+def _fit_member(name: Member, matrix: Floats, parameters: AutoParameters, context: Context) -> Fit:
     method = MEMBERS[name]
-    return method.fit(matrix, method.parameters(standardize=standardize.scaling_mode()), context)
+    return method.fit(matrix, method.parameters(standardize=parameters.scaling_mode()), context)
 
 
 def _audition(
@@ -75,12 +75,12 @@ def _audition(
     cells = np.concatenate([np.empty((2, 0)), *(np.nonzero(hidden) for hidden in rounds)], axis=1)
     fits: dict[Member, Fit] = {}
     skipped: dict[Member, str] = {}
-    for name, runtime in zip(MEMBERS, runtime_steps(context.runtime, len(MEMBERS)), strict=True):
+    for name, runtime in zip(MEMBERS, _steps(context.runtime, len(MEMBERS)), strict=True):
         if fits:
             now = time.monotonic()
             runtime = replace(runtime, deadline=now + min(RIVAL_SECONDS, (runtime.deadline - now) / 4))
         try:
-            first, second = (replace(context, runtime=half) for half in runtime_steps(runtime, 2))
+            first, second = (replace(context, runtime=half) for half in _steps(runtime, 2))
             result = _fit_member(name, matrix, parameters, first)
             held_out = result.held_out
             if held_out is None or not np.array_equal([held_out.rows, held_out.columns], cells):
@@ -111,7 +111,7 @@ def fit(matrix: Floats, parameters: AutoParameters, context: Context) -> Fit:
     weights, held_out = parameters.weights, None
     details: dict[str, Any] = {}
     if weights is not None:
-        steps = zip(weights, runtime_steps(context.runtime, len(weights)), strict=True)
+        steps = zip(weights, _steps(context.runtime, len(weights)), strict=True)
         fits = {
             name: _fit_member(name, matrix, parameters, replace(context, runtime=step))
             for name, step in steps

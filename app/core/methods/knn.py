@@ -18,7 +18,7 @@ from app.core.tuning import Tuned, clearly_better, tune
 
 DISTANCES_AT_ONCE = 1 << 21
 RECEIVERS_AT_ONCE = 256
-# Of the columns' variance. An equal row outweighs all others, and still has a finite weight.
+# Both are shares of a column's variance. With the least, an equal row outweighs all others.
 LEAST_PADDING = 1e-12
 PADDING = 0.3
 CANDIDATE_STAGES = ((1, 2, 3, 4, 5, 6, 8, 11, 15), (20, 28, 40, 60), (100, 160, 250))
@@ -87,7 +87,9 @@ class KnnModel:
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
         gaps, values = np.isnan(rows), rows.copy()
-        values[gaps] = self.estimate(rows, gaps, [min(self.k, len(self.donors))], runtime)[:, 0]
+        k = min(self.k, len(self.donors))
+        require_time(_seconds(gaps, len(self.donors), k), "knn", rows.shape, runtime)
+        values[gaps] = self.estimate(rows, gaps, [k], runtime)[:, 0]
         unsupported = np.isnan(values)
         return Estimate(np.where(unsupported, self.centre, values), unsupported=unsupported)
 
@@ -108,9 +110,8 @@ def _store(matrix: Floats, groups: Indices, k: int, regularize: bool) -> KnnMode
     counts_as = (varies / np.maximum(np.bincount(groups, weights=varies), 1)[groups]).astype(np.float32)
     donors = matrix - centre
     variance = float(np.nanmean(donors**2))
-    return KnnModel(
-        donors, centre, counts_as, (PADDING if regularize else LEAST_PADDING) * variance or 1.0, k
-    )
+    padding = (PADDING if regularize else LEAST_PADDING) * variance
+    return KnnModel(donors, centre, counts_as, padding or 1.0, k)
 
 
 def _choose_k(matrix: Floats, regularize: bool, context: Context) -> Tuned[int]:
@@ -132,18 +133,19 @@ def _choose_k(matrix: Floats, regularize: bool, context: Context) -> Tuned[int]:
     return tuned
 
 
-def _seconds(matrix: Floats, k: int | None) -> float:
-    gaps = np.isnan(matrix)
-    receivers = np.count_nonzero(gaps.any(axis=1)) + (min(len(matrix), MOST_CELLS) if k is None else 0)
-    ranked = min((k or 20) / (1 - gaps.mean()), len(matrix))
-    return float(receivers * len(matrix) * (3e-9 + 2e-10 * matrix.shape[1]) + 1e-8 * gaps.sum() * ranked)
+def _seconds(gaps: Mask, donors: int, k: int | None) -> float:
+    """For one core to fill these gaps and, without a k, to tune it first."""
+    receivers = np.count_nonzero(gaps.any(axis=1)) + (min(donors, MOST_CELLS) if k is None else 0)
+    count = int(np.count_nonzero(gaps))
+    ranked = min((k or 20) * gaps.size / max(gaps.size - count, 1), donors)
+    return float(receivers * donors * (3e-9 + 2e-10 * gaps.shape[1]) + 1e-8 * count * ranked)
 
 
 def fit(matrix: Floats, parameters: KnnParameters, context: Context) -> Fit:
     runtime = context.runtime
     k = parameters.k and min(parameters.k, max(len(matrix) - 1, 1))
     regularize = k is None if parameters.regularize is None else parameters.regularize
-    require_time(_seconds(matrix, k), parameters.name, matrix.shape, runtime)
+    require_time(_seconds(np.isnan(matrix), len(matrix), k), parameters.name, matrix.shape, runtime)
     tuned = (
         Tuned(k) if k else _choose_k(matrix, regularize, replace(context, runtime=runtime.between(0, 0.4)))
     )

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from app.core.arrays import Axes, Floats, Indices
+from app.core.holdout import own_stream
 from app.core.method import Context, Estimate, Fit, Method, Parameters, Report
 from app.core.runtime import Runtime, blocks
 from app.core.tuning import hold_out
@@ -64,7 +65,7 @@ def _fit_unscored(matrix: Floats, parameters: SimpleParameters, context: Context
         known_first = np.argsort(np.isnan(matrix), axis=0, kind="stable")
         pool = SimpleModel(np.take_along_axis(matrix, known_first, axis=0), context.groups, context.seed)
         # Not `fill`: equal rows of one table should get draws of their own.
-        values = pool.pick(np.random.default_rng(context.seed).random(matrix.shape))
+        values = pool.pick(own_stream(context.seed).random(matrix.shape))
         return Fit(pool, Estimate(values), Report(parameters))
     centres = np.nanmean(matrix, axis=0)
     # The largest mean among a category's indicators marks its commonest label.
