@@ -13,14 +13,15 @@ from app.core.runtime import Runtime
 
 Candidate = TypeVar("Candidate")
 Path = Callable[[Floats, Mask, Sequence[Candidate], Runtime], Iterator[Floats]]
-"""Takes the matrix without its hidden cells, and yields each candidate's estimates of them, in row order."""
+"""Takes the matrix without its hidden cells, and yields each candidate's estimates of them, in row order.
+
+It may end early, which ends the search.
+"""
 
 # A candidate must cut the error by this share to count as progress.
 LEAST_GAIN = 0.002
 # Of the squared error: not worth a more complex fit.
 TRIFLE = 0.01
-# An error this far below the first candidate's is an exact fit.
-EXACT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,10 @@ def tune(
         context.runtime, progress=lambda _: context.runtime.progress(len(errors) / len(candidates))
     )
     paths = [path(np.where(hidden, np.nan, matrix), hidden, candidates, heartbeat) for hidden in rounds]
-    for parts in zip(*paths, strict=True):
+    for parts in zip(*paths, strict=False):
         estimates.append(np.concatenate(parts))
         errors.append(float(np.sqrt(np.mean((estimates[-1] - truth) ** 2))))
-        if errors[-1] <= EXACT * errors[0] or _stalled(errors[min(favoured, 1) :], patience):
+        if _stalled(errors[min(favoured, 1) :], patience):
             break
     best = int(np.argmin(errors))
     for simpler in range(min(favoured, best)):

@@ -55,8 +55,16 @@ def test_an_exact_matrix_is_recovered_with_no_parameter(name, shape, rank, missi
 
 
 @pytest.mark.parametrize("name", FIXED_RANK)
-def test_the_rank_is_found_and_reported(name):
-    report = fit(low_rank(200, 40, 4, noise=0.3)[1], name, standardize="none").report
+@pytest.mark.parametrize("seed", range(6))
+def test_a_small_exact_matrix_is_recovered_from_half_its_cells(name, seed):
+    truth, data = low_rank(40, 30, 3, missing=0.5, seed=seed)
+    assert gap_rmse(fill(data, name), truth, data) < 1e-3
+
+
+@pytest.mark.parametrize("name", FIXED_RANK)
+@pytest.mark.parametrize("standardize", ["none", "columns"])
+def test_the_rank_is_found_and_reported(name, standardize):
+    report = fit(low_rank(200, 40, 4, noise=0.3)[1], name, standardize=standardize).report
     assert report.parameters.rank == report.details["rank"] == 4
     assert len(report.details["tuning"]["values"]) == len(report.details["tuning"]["rmse"]) > 4
 

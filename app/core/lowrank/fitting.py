@@ -21,6 +21,9 @@ Solver = Callable[[Known, Runtime], Callable[[Candidate], Solution]]
 """Sets up on a matrix. What it returns is called for each candidate in turn, so it can start warm."""
 
 TUNING = Stop(tolerance=1e-2, max_iterations=100)
+# A rank that fits the known cells to this share of their deviation is exact: more would only be freer.
+EXACT = 1e-4
+NEARLY_EXACT = 0.15
 TUNING_ROWS = 20_000
 TUNING_SHARE = 0.7
 THRESHOLD_SHARES = (2.0, *(0.8 * 0.6**step for step in range(23)))
@@ -60,6 +63,10 @@ class FixedRankParameters(IterativeParameters):
     def refers_to_raw_matrix(self) -> bool:
         return self.rank is not None
 
+    def fits_intercepts(self) -> bool:
+        """The means of a column's known cells are a little off, which would cost a factor to mend."""
+        return self.scaling_mode() == "columns"
+
 
 FixedRank = TypeVar("FixedRank", bound=FixedRankParameters)
 
@@ -72,13 +79,23 @@ def admit(matrix: Floats, name: str, rank: int | None, iterations: int, context:
 
 
 def choose(
-    known: Known, candidates: Sequence[Candidate], solver: Solver[Candidate], context: Context, **search: Any
+    known: Known,
+    candidates: Sequence[Candidate],
+    solver: Solver[Candidate],
+    context: Context,
+    until_exact: bool = False,
+    **search: Any,
 ) -> Tuned[Candidate]:
     def path(masked: Floats, hidden: Mask, values: Sequence[Candidate], runtime: Runtime) -> Iterator[Floats]:
         visible = Known(masked)
         solve = solver(visible, runtime)
         cells = np.flatnonzero(hidden)
-        return (estimate_of(solve(value), visible).take(cells) for value in values)
+        exact = EXACT * visible.deviation() if until_exact else -1.0
+        for value in values:
+            solution = solve(value)
+            yield estimate_of(solution, visible).take(cells)
+            if solution.errors and solution.errors[-1] <= exact:
+                return
 
     searching = replace(context, runtime=context.runtime.between(0, TUNING_SHARE))
     return tune(known.matrix, candidates, path, searching, most_rows=TUNING_ROWS, **search)
@@ -91,15 +108,20 @@ def after_tuning(tuned: Tuned[Any], context: Context) -> Runtime:
 def settle_rank(
     matrix: Floats, parameters: FixedRank, context: Context
 ) -> tuple[Known, Tuned[int], FixedRank]:
-    """The known cells, the rank, and the parameters with the rank and `regularize` filled in."""
+    """The known cells, the rank, and the parameters with what was left open filled in."""
     rank = parameters.rank
     known = admit(matrix, parameters.name, rank, 100 if rank is None else 30, context)
     regularize = rank is None if parameters.regularize is None else parameters.regularize
-    tuned = _choose_rank(known, regularize, context) if rank is None else Tuned(min(rank, *matrix.shape))
-    return known, tuned, parameters.model_copy(update={"rank": tuned.choice, "regularize": regularize})
+    tuned = (
+        _choose_rank(known, regularize, parameters.fits_intercepts(), context)
+        if rank is None
+        else Tuned(min(rank, *matrix.shape))
+    )
+    settled = {"rank": tuned.choice, "regularize": regularize, "standardize": parameters.scaling_mode()}
+    return known, tuned, parameters.model_copy(update=settled)
 
 
-def _choose_rank(known: Known, regularize: bool, context: Context) -> Tuned[int]:
+def _choose_rank(known: Known, regularize: bool, intercepts: bool, context: Context) -> Tuned[int]:
     ranks = [0]
     while (following := ranks[-1] + max(ranks[-1] // 8, 1)) < min(known.matrix.shape):
         if known.freedom(following) <= 0:
@@ -107,10 +129,20 @@ def _choose_rank(known: Known, regularize: bool, context: Context) -> Tuned[int]
         ranks.append(following)
 
     def solver(visible: Known, runtime: Runtime) -> Callable[[int], Solution]:
-        completion = Completion(visible, runtime)
+        completion = Completion(visible, runtime, intercepts)
         return lambda candidate: completion.hard(candidate, regularize, TUNING)
 
-    return choose(known, ranks, solver, context, patience=3, favoured=len(ranks))
+    tuned = choose(known, ranks, solver, context, until_exact=True, patience=3, favoured=len(ranks))
+    if not tuned.errors or min(tuned.errors) > NEARLY_EXACT * tuned.errors[0]:
+        return tuned
+    # A spare factor of an exact matrix is free to take any value at the gaps, and the search skips ranks.
+    rank, runtime = tuned.choice, context.runtime.between(TUNING_SHARE, TUNING_SHARE)
+    while rank > 1:
+        lower = Completion(known, runtime, intercepts).hard(rank - 1, regularize, Stop(1e-3, 300))
+        if lower.errors[-1] > EXACT * known.deviation():
+            break
+        rank -= 1
+    return replace(tuned, choice=rank)
 
 
 def choose_threshold(known: Known, given: Sequence[float] | None, context: Context) -> Tuned[float]:

@@ -48,15 +48,15 @@ class Known:
         self.matrix = matrix
         self.gaps = np.isnan(matrix)
         self.gap_cells = np.flatnonzero(self.gaps)
-        self._gap_columns = self.gap_cells % matrix.shape[1]
+        self.gap_columns = self.gap_cells % matrix.shape[1]
         self.zero_filled = self._filled_with(0.0)
         self.count = matrix.size - len(self.gap_cells)
-        counts = len(matrix) - np.bincount(self._gap_columns, minlength=matrix.shape[1])
+        counts = len(matrix) - np.bincount(self.gap_columns, minlength=matrix.shape[1])
         self.means: Floats = self.zero_filled.sum(axis=0) / np.maximum(counts, 1)
         self.norm = float(np.linalg.norm(self.zero_filled))
 
     def mean_filled(self) -> Floats:
-        return self._filled_with(self.means[self._gap_columns])
+        return self._filled_with(self.means[self.gap_columns])
 
     def _filled_with(self, fills: Floats | float) -> Floats:
         filled = self.matrix.copy()
@@ -71,6 +71,10 @@ class Known:
 
     def rmse(self, residual: Floats) -> float:
         return float(np.linalg.norm(residual)) / math.sqrt(self.count)
+
+    def deviation(self) -> float:
+        """The RMSE of column means."""
+        return self.rmse(self.residual(self.means))
 
     def freedom(self, rank: int) -> int:
         """How many more cells are known than a matrix of this rank has parameters."""
@@ -107,13 +111,21 @@ class Momentum:
 class Completion:
     """The filled matrix between solves: each starts from the last, and the first from the column means."""
 
-    def __init__(self, known: Known, runtime: Runtime) -> None:
+    def __init__(self, known: Known, runtime: Runtime, intercepts: bool = False) -> None:
+        """With `intercepts`, the factors describe the deviations from column means that are refitted too."""
         self.known = known
         self.filled = known.mean_filled()
+        self._intercepts = intercepts
+        self._centre = np.zeros_like(known.means)
         self._runtime = runtime
         self._gaps = known.gap_cells
         self._decompose = Decomposer()
         self._threshold: float | None = None
+
+    def _recentre(self) -> None:
+        shift = self.filled.mean(axis=0)
+        self.filled -= shift
+        self._centre = self._centre + shift
 
     def singular_value(self, index: int) -> float:
         """Of the matrix as it is filled now: a close lower bound, or 0 past its rank."""
@@ -130,7 +142,7 @@ class Completion:
             stages.append((shrink_by(start), STAGE_TOLERANCES[min(len(stages), len(STAGE_TOLERANCES) - 1)]))
         stages.append((shrink_by(threshold), stop.tolerance))
         factors, errors, converged = self._iterate(stages, stop.max_iterations)
-        return Solution(factors, threshold / factors.values, errors, converged)
+        return Solution(factors, threshold / factors.values, errors, converged, self._centre)
 
     def hard(self, rank: int, regularize: bool, stop: Stop) -> Solution:
         """Minimize ‖P(Z - A)‖ at this rank. Regularized, each factor loses the share that noise explains."""
@@ -143,20 +155,25 @@ class Completion:
         rule = discount_noise if regularize else keep_first(rank)
         factors, errors, converged = self._iterate([(rule, stop.tolerance)], stop.max_iterations)
         if regularize:
-            return Solution(factors, factors.unshrunk / factors.values - 1, errors, converged)
-        return Solution(factors, self.known.ridge(factors.values, errors[-1]), errors, converged)
+            return Solution(factors, factors.unshrunk / factors.values - 1, errors, converged, self._centre)
+        return Solution(
+            factors, self.known.ridge(factors.values, errors[-1]), errors, converged, self._centre
+        )
 
     def _iterate(
         self, stages: list[tuple[Rule, float]], max_iterations: int
     ) -> tuple[Factors, tuple[float, ...], bool]:
         """Apply each rule until it is within its tolerance. Gives the factors, the errors and the success."""
         cells, estimate = self.filled.reshape(-1), np.empty(self.filled.shape)
-        fills, size = cells[self._gaps], math.inf
+        fills, size = cells[self._gaps] + self._centre[self.known.gap_columns], math.inf
         momentum, errors = Momentum(), []
         for iteration in range(max_iterations):
             rule, tolerance = stages[0]
+            if self._intercepts:
+                self._recentre()
+            offsets = self._centre[self.known.gap_columns] if self._intercepts else 0.0
             factors = self._decompose(self.filled, rule)
-            refills = factors.product(estimate).take(self._gaps)
+            refills = factors.product(estimate).take(self._gaps) + offsets
             step = refills - fills
             estimate -= self.filled
             stride = float(step @ step)
@@ -171,5 +188,6 @@ class Completion:
                 stages = stages[1:]
                 if not stages:
                     return factors, tuple(errors), True
-            cells[self._gaps] = fills = momentum(refills, step)
+            fills = momentum(refills, step)
+            cells[self._gaps] = fills - offsets
         return factors, tuple(errors), False

@@ -39,7 +39,7 @@ def fit(matrix: Floats, parameters: HardImputeParameters, context: Context) -> F
     given = used.lambdas if used.lambda_ is None else [used.lambda_]
 
     def solve(cells: Known, threshold: float | None, stop: Stop, runtime: Runtime) -> tuple[float, Solution]:
-        completion = Completion(cells, runtime)
+        completion = Completion(cells, runtime, used.fits_intercepts())
         left_out = completion.singular_value(rank.choice)
         threshold = left_out if threshold is None else threshold * fitting.sample_scale(cells, known)
         completion.soft(threshold, Stop(START_TOLERANCE, min(stop.max_iterations, START_ITERATIONS)))

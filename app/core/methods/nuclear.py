@@ -92,7 +92,7 @@ def _choose_tolerance(known: Known, context: Context) -> Tuned[float]:
     def solver(visible: Known, runtime: Runtime) -> Callable[[float], Solution]:
         return lambda tolerance: solve(visible, tolerance, TUNING, runtime)[0]
 
-    deviation = known.rmse(known.residual(known.means))
+    deviation = known.deviation()
     # The first lets the matrix be 0, which stands for column means.
     candidates = [float(np.abs(known.zero_filled).max()), *(deviation * share for share in TOLERANCE_SHARES)]
     return fitting.choose(known, candidates, solver, context, patience=len(candidates))

@@ -10,11 +10,14 @@ from app.core.arrays import Floats
 from app.core.budget import require_time
 from app.core.lowrank import fitting
 from app.core.lowrank.guard import fit_guarded
-from app.core.lowrank.iteration import LEAST_STEP, Known, Solution, Stop
+from app.core.lowrank.iteration import LEAST_STEP, Completion, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel, model_bytes, regress
 from app.core.lowrank.svd import NEGLIGIBLE, Decomposer, Factors, keep_first
 from app.core.method import Context, Fit, Method
 from app.core.runtime import Runtime
+
+# An error this many times that of a rough projection marks a local minimum.
+LODGED = 1.2
 
 
 class OptSpaceParameters(fitting.FixedRankParameters):
@@ -44,27 +47,32 @@ def _refit_left(matrix: Floats, right: Floats, ridge: Floats, runtime: Runtime) 
     return Factors(left[:, kept], values[kept], right @ rotation[kept].T, values[kept])
 
 
-def solve(known: Known, rank: int, regularize: bool, stop: Stop, runtime: Runtime) -> Solution:
+def descend(known: Known, start: Solution, parameters: OptSpaceParameters, runtime: Runtime) -> Solution:
     """Each step solves for one subspace exactly, then for the other, so there is no line search."""
-    factors = spectral_start(known, rank)
-    error = known.rmse(known.residual(factors.product()))
+    stop, regularize = parameters.stop(), bool(parameters.regularize)
+    factors, centre = start.factors, start.centre
+    error = known.rmse(known.residual(factors.product() + centre))
     exact = LEAST_STEP * known.rmse(known.zero_filled)
     errors: list[float] = []
     converged = False
     while not converged and len(errors) < stop.max_iterations:
         share = len(errors) / (len(errors) + 10)
         refit = factors
-        for matrix in (known.matrix.T, known.matrix):
+        deviations = known.matrix - centre
+        for matrix in (deviations.T, deviations):
             ridge = known.ridge(refit.values, error) * (regularize * len(matrix) / max(matrix.shape))
             # Bounded, so that a weak factor outlives the first steps, whose error overstates the noise.
             refit = _refit_left(matrix, refit.left, ridge / (1 + ridge), runtime.between(share, share))
-        refit_error = known.rmse(known.residual(refit.product()))
+        estimate, refit_centre = refit.product(), centre
+        if parameters.fits_intercepts():
+            refit_centre = np.nanmean(known.matrix - estimate, axis=0)
+        refit_error = known.rmse(known.residual(estimate + refit_centre))
         gain = error - refit_error if errors else np.inf
         converged = gain <= stop.tolerance * error or refit_error <= exact
         if gain >= 0:
-            factors, error = refit, refit_error
+            factors, centre, error = refit, refit_centre, refit_error
             errors.append(error)
-    return Solution(factors, known.ridge(factors.values, error), tuple(errors), converged)
+    return Solution(factors, known.ridge(factors.values, error), tuple(errors), converged, centre)
 
 
 def fit(matrix: Floats, parameters: OptSpaceParameters, context: Context) -> Fit:
@@ -73,7 +81,15 @@ def fit(matrix: Floats, parameters: OptSpaceParameters, context: Context) -> Fit
     step_seconds = matrix.size * (2e-8 + 2e-10 * rank**2) + (rows + columns) * (5e-7 + 1e-10 * rank**3)
     require_time(10 * step_seconds, parameters.name, matrix.shape, context.runtime)
     runtime = fitting.after_tuning(tuned, context)
-    solution = solve(known, rank, bool(used.regularize), used.stop(), runtime)
+    solution = descend(
+        known, Solution(spectral_start(known, rank), np.zeros(rank)), used, runtime.between(0, 0.6)
+    )
+    # With few known cells, the descent can lodge in a poor local minimum that projections avoid.
+    rough = Stop(fitting.TUNING.tolerance, min(fitting.TUNING.max_iterations, used.max_iterations))
+    completion = Completion(known, runtime.between(0.6, 0.7), used.fits_intercepts())
+    rival = completion.hard(rank, bool(used.regularize), rough)
+    if solution.errors[-1] > LODGED * rival.errors[-1]:
+        solution = descend(known, rival, used, runtime.between(0.7, 1))
     details = {"errors": list(solution.errors), **tuned.details("rank")}
     return fitting.assemble(solution, known, used, tuned, details, context)
 

@@ -24,7 +24,7 @@ class SvdImputeParameters(fitting.FixedRankParameters):
 
 def fit(matrix: Floats, parameters: SvdImputeParameters, context: Context) -> Fit:
     known, tuned, used = fitting.settle_rank(matrix, parameters, context)
-    completion = Completion(known, fitting.after_tuning(tuned, context))
+    completion = Completion(known, fitting.after_tuning(tuned, context), used.fits_intercepts())
     solution = completion.hard(tuned.choice, bool(used.regularize), used.stop())
     return fitting.assemble(solution, known, used, tuned, tuned.details("rank"), context)
 

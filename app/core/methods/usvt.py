@@ -43,7 +43,7 @@ class UsvtModel:
 def _centre(known: Known) -> Floats:
     """One centre for the whole matrix, as in the paper, unless the columns' offsets would swell the noise."""
     overall = np.full_like(known.means, known.zero_filled.sum() / known.count)
-    swell = known.rmse(known.residual(overall)) > MOST_SWELL * known.rmse(known.residual(known.means))
+    swell = known.rmse(known.residual(overall)) > MOST_SWELL * known.deviation()
     return known.means if swell else overall
 
 
