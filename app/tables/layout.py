@@ -1,5 +1,6 @@
 """Where the table stands in a text file or a sheet, and its cells as a grid."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -140,7 +141,7 @@ def _has_row_names(cells: Columns, lengths: Indices, named: int) -> bool:
         return False
     firsts = cells(0)
     counts_rows = firsts == list(map(str, range(1, len(firsts) + 1)))
-    return counts_rows or (len(set(firsts)) == len(firsts) and np.isnan(any_number(firsts[0])))
+    return counts_rows or (len(set(firsts)) == len(firsts) and math.isnan(any_number(firsts[0])))
 
 
 def _check_lengths(

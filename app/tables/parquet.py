@@ -56,6 +56,8 @@ class ParquetFile:
 def read_parquet(content: bytes, max_cells: int, max_bytes: int) -> tuple[Grid, ParquetFile]:
     try:
         arrow = _load(content, max_cells, max_bytes)
+        arrow.validate(full=True)
+        names = arrow.column_names
         if arrow.num_rows == 0 or arrow.num_columns == 0:
             raise no_rows()
         numbers = np.full((arrow.num_rows, arrow.num_columns), np.nan)
@@ -70,7 +72,7 @@ def read_parquet(content: bytes, max_cells: int, max_bytes: int) -> tuple[Grid, 
             "invalid_file", "The Parquet file is damaged or cut short. Save it again."
         ) from None
     grid = Grid(
-        arrow.column_names,
+        names,
         numbers,
         lambda index: worded.get(index) or _cells(_plain(arrow.column(index))),
         worded=worded.keys(),
@@ -89,9 +91,11 @@ def _load(content: bytes, max_cells: int, max_bytes: int) -> Any:
     file = pq.ParquetFile(pa.BufferReader(content))
     metadata = file.metadata
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    check_cells(max(metadata.num_rows * metadata.num_columns, sum(c.num_values for c in chunks)), max_cells)
-    check_unpacked(sum(chunk.total_uncompressed_size for chunk in chunks), max_bytes)
+    # Only the groups: on a damaged footer, pyarrow's metadata of a column ends the process.
+    check_cells(
+        max(metadata.num_rows, sum(group.num_rows for group in groups)) * metadata.num_columns, max_cells
+    )
+    check_unpacked(sum(group.total_byte_size for group in groups), max_bytes)
     texts = [field.name for field in file.schema_arrow if _is_text(field.type)]
     packed = pq.ParquetFile(pa.BufferReader(content), read_dictionary=texts).read(use_threads=False)
     coded = (

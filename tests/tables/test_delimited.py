@@ -189,6 +189,7 @@ def test_an_ambiguous_file_offers_remedies_that_settle_it(text, code, readings):
         ("0,1\n0.5,0.1\n,0.3\n", ["0", "1"]),
         ('"a" "b"\n"1" 5 NA\n"2" 7 3\n', ["", "a", "b"]),
         ('"","colour"\n"1","red"\n"2","red"\n', ["", "colour"]),
+        ('"mpg"\t"cyl"\n"Mazda RX4"\t21\t6\n"Valiant"\tNA\t6\n', ["", "mpg", "cyl"]),
         ("Na,K\n1,2\n3,\n", ["Na", "K"]),
         ("colour,shape\nred,round\nred,\n", ["colour", "shape"]),
         ("a,a\n1,2\n3,\n", ["a", "a"]),
