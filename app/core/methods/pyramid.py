@@ -1,74 +1,175 @@
-"""`pyramid`, the default. So far it has its linear level: a Gaussian fitted by EM."""
+"""`pyramid`, the default: our extension of the two-directional Laplacian pyramid."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from app.core.arrays import Axes, Floats
+from app.core.arrays import Floats, Indices, Singles
+from app.core.errors import TooLargeError
 from app.core.holdout import hiding_rounds
 from app.core.method import Context, Estimate, Fit, HeldOut, Method, Parameters, Report
+from app.core.pyramid.basis import RANK
+from app.core.pyramid.blend import Blend, HiddenCells, column_means, fit_blend
+from app.core.pyramid.linear import MOST_NARROW_COLUMNS, SHRINKAGES, start_linear, tune_linear
+from app.core.pyramid.partitions import NODES, TREES
+from app.core.pyramid.probes import Probes, make_probes
+from app.core.pyramid.receivers import Receivers, in_parts
+from app.core.pyramid.scales import LAST_SCALE, MOST_DONORS, Scales
+from app.core.pyramid.training import Training, train
 from app.core.runtime import Runtime
+from app.core.scaling import Scaling, fit_scaling
+
+DONORS = 32
+# Finding each column's most related ones is quadratic in the columns.
+MOST_COLUMNS = 100_000
+# In standardized units. The kernels square and sum cells in float32.
+LARGEST_CELL = 1e9
 
 
 class PyramidParameters(Parameters):
     name: Literal["pyramid"] = "pyramid"
-    max_scale: int | None = Field(default=None, ge=0, description="The finest scale to try.")
-    donors: int | None = Field(default=None, ge=1, le=1024, description="How many near rows inform a row.")
+    max_scale: int | None = Field(
+        default=None, ge=0, description=f"The finest scale to try. There are scales 0 to {LAST_SCALE}."
+    )
+    donors: int | None = Field(
+        default=None,
+        ge=1,
+        le=MOST_DONORS,
+        description=f"How many nearest rows inform a row; {DONORS} by default.",
+    )
 
 
 @dataclass(frozen=True)
 class PyramidModel:
-    mean: Annotated[Floats, Axes("columns")]
-    precision: Annotated[Floats, Axes("columns columns")]
-
-    def condition(self, rows: Floats) -> tuple[Floats, Floats]:
-        gaps = np.isnan(rows)
-        both = gaps[:, :, None] & gaps[:, None, :]
-        covariance = np.linalg.inv(np.where(both, self.precision, np.eye(len(self.mean)))) * both
-        centred = np.where(gaps, 0.0, rows - self.mean)
-        return self.mean + centred - np.einsum("ijk,ik->ij", covariance, centred @ self.precision), covariance
+    scaling: Scaling
+    """The pyramid needs centred columns of one size, however the request was standardized."""
+    scales: Scales
+    blend: Blend
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
-        values, covariance = self.condition(rows)
-        return Estimate(values, np.sqrt(np.einsum("ijj->ij", covariance)), values[None] if levels else None)
+        receivers = Receivers.new(_to_own_units(rows, self.scaling))
+        incomplete = np.flatnonzero(receivers.asked.any(axis=1))
+        return self.fill_at(rows, incomplete, receivers[incomplete], runtime, levels)
+
+    def fill_at(
+        self, rows: Floats, at: Indices, receivers: Receivers, runtime: Runtime, levels: bool
+    ) -> Estimate:
+        """`receivers` are `rows[at]`: those with gaps."""
+        layers = np.repeat(rows[None], len(self.blend.weights) if levels else 1, axis=0)
+        spread = np.zeros(rows.shape)
+        for run, (values, deviation) in in_parts(_fill_part, (self, levels), receivers, runtime):
+            row, column = np.nonzero(receivers.asked[run])
+            row, scale = at[run][row], self.scaling.deviation[column]
+            layers[:, row, column] = values * scale + self.scaling.mean[column]
+            spread[row, column] = deviation * scale
+        return Estimate(
+            layers[self.blend.stopping_scale if levels else 0], spread, layers if levels else None
+        )
 
 
-def _gaussian(matrix: Floats) -> PyramidModel:
-    identity = np.eye(matrix.shape[1])
-    model = PyramidModel(np.nanmean(matrix, axis=0), identity)
-    for _ in range(8):
-        completed, covariance = model.condition(matrix)
-        centred = completed - completed.mean(axis=0)
-        scatter = (centred.T @ centred + covariance.sum(axis=0)) / len(matrix)
-        model = PyramidModel(completed.mean(axis=0), np.linalg.inv(scatter + 0.01 * identity))
-    return model
+def _fill_part(shared: tuple[PyramidModel, bool], part: Receivers) -> tuple[Floats, Floats]:
+    model, levels = shared
+    estimates, doubts = model.scales.estimate(part)
+    weights = model.blend.weights if levels else model.blend.weights[model.blend.stopping_scale, None]
+    return np.einsum("se,ec->sc", weights, estimates), model.blend.spread(estimates, doubts)
+
+
+def _to_own_units(rows: Floats, scaling: Scaling) -> Singles:
+    standardized = scaling.units(rows).standardize(rows)
+    return standardized.clip(-LARGEST_CELL, LARGEST_CELL, out=standardized).astype(np.float32, order="C")
 
 
 def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
-    parts = []
-    for hidden in hiding_rounds(matrix, context.groups, context.seed):
-        masked = np.where(hidden, np.nan, matrix)
-        estimate = _gaussian(masked).fill(masked, context.runtime)
-        assert estimate.spread is not None
-        parts.append((*np.nonzero(hidden), estimate.values[hidden], estimate.spread[hidden]))
-        context.runtime.progress(0.5)
-    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-    errors = held_out.values - matrix[held_out.rows, held_out.columns] if held_out else np.zeros(1)
-    model = _gaussian(matrix)
-    report = Report(parameters, (float(np.sqrt(np.mean(errors**2))),), stopping_scale=0)
-    return Fit(model, model.fill(matrix, context.runtime, context.levels), report, held_out)
+    if matrix.shape[1] > MOST_COLUMNS:
+        raise TooLargeError(
+            "too_large_for_method",
+            f"`pyramid` takes up to {MOST_COLUMNS:,} columns. Transpose the table, or use `soft_impute`.",
+        )
+    runtime, scaling = context.runtime, fit_scaling(matrix, "columns", context.groups)
+    rows = _to_own_units(matrix, scaling)
+    last_scale = LAST_SCALE if parameters.max_scale is None else min(parameters.max_scale, LAST_SCALE)
+    nearest = min(parameters.donors or DONORS, max(len(rows) - 1, 1))
+    used = parameters.model_copy(update={"max_scale": last_scale, "donors": nearest})
+
+    trials = [
+        (np.where(hidden, np.float32(np.nan), rows), make_probes(rows, hidden, context.groups))
+        for hidden in hiding_rounds(matrix, context.groups, context.seed)
+    ]
+    if trials:
+        training, hidden = _rehearse(trials, nearest, replace(context, runtime=runtime.between(0, 0.4)))
+        training = training.with_hidden_cells(
+            rows, trials[-1][1], replace(context, runtime=runtime.between(0.4, 0.5))
+        )
+        blend, validated = fit_blend(hidden, last_scale, scaling.deviation[hidden.columns])
+        curve, held_out = _score(hidden, validated, blend, scaling, context.groups)
+        report = Report(used, curve, blend.stopping_scale)
+    else:
+        training = train(rows, start_linear(rows).step(rows, SHRINKAGES[0]), nearest, context)
+        blend, held_out, report = column_means(last_scale), None, Report(used)
+    del trials
+
+    model = PyramidModel(scaling, training.scales, blend)
+    # In the donors' order, so that one row after another reads the same leaves.
+    order = np.argsort(training.slots)
+    incomplete = order[np.isnan(rows).any(axis=1)[order]]
+    rows = rows[incomplete]
+    receivers = training.receivers(rows, np.isnan(rows), incomplete)
+    return Fit(
+        model,
+        model.fill_at(matrix, incomplete, receivers, runtime.between(0.5, 1), context.levels),
+        report,
+        held_out,
+    )
+
+
+def _rehearse(
+    trials: list[tuple[Singles, Probes]], nearest: int, context: Context
+) -> tuple[Training, HiddenCells]:
+    """Train without each round's hidden cells, and estimate them. Returns the last round's training."""
+    linears = tune_linear(trials, context.runtime.between(0, 0.1))
+    rounds = []
+    for done, ((rows, probes), linear) in enumerate(zip(trials, linears, strict=True)):
+        runtime = context.runtime.between(0.1, 1).between(done / len(trials), (done + 1) / len(trials))
+        training = train(rows, linear, nearest, replace(context, runtime=runtime.between(0, 0.8)))
+        receivers = training.receivers(probes.rows, probes.asked, probes.origins)
+        parts = [
+            part for _, part in in_parts(Scales.estimate, training.scales, receivers, runtime.between(0.8, 1))
+        ]
+        estimates, doubts = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+        origins, columns = probes.places()
+        order = np.lexsort((columns, origins))
+        rounds.append([array[..., order] for array in (estimates, doubts, probes.truth, origins, columns)])
+    return training, HiddenCells(*(np.concatenate(arrays, axis=-1) for arrays in zip(*rounds, strict=True)))
+
+
+def _score(
+    hidden: HiddenCells, validated: Floats, blend: Blend, scaling: Scaling, groups: Indices
+) -> tuple[tuple[float, ...], HeldOut]:
+    """The error curve and the hidden cells' estimates, in the units of the matrix that was given."""
+    scale, mean = scaling.deviation[hidden.columns], scaling.mean[hidden.columns]
+    cells = (1 / np.bincount(groups)[groups[hidden.columns]]).sum()
+    curve = np.sqrt((((validated - hidden.truth) * scale) ** 2).sum(axis=1) / cells)
+    values = validated[blend.stopping_scale] * scale + mean
+    spread = blend.spread(hidden.estimates, hidden.doubts) * scale
+    return tuple(curve.tolist()), HeldOut(hidden.rows, hidden.columns, values, spread)
+
+
+def _model_bytes(rows: int, columns: int, _: PyramidParameters) -> int:
+    trees = TREES * min(NODES, 2 * rows) * 16 if columns <= MOST_NARROW_COLUMNS else 0
+    return columns * (8 * (rows + 32) + trees + 8 * RANK + 4096) + 8192
 
 
 METHOD = Method(
     PyramidParameters,
     fit,
     PyramidModel,
-    summary="Our extension of the two-directional Laplacian pyramid.",
+    summary="Our extension of the two-directional Laplacian pyramid: a linear level, kernels of halving width "
+    "over rows and columns, and a learned metric for each column, blended on hidden cells.",
     when_to_pick="The default: for any table whose rows are comparable records.",
-    model_bytes=lambda rows, columns, _: 8 * columns * (columns + 1),
-    level_count=lambda _: 10,
+    model_bytes=_model_bytes,
+    level_count=lambda _: LAST_SCALE + 1,
     keeps_sign=True,
     can_draw=True,
 )

@@ -1,0 +1,98 @@
+"""All the estimates that the pyramid blends. Training rows, probes and new rows take this one path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+
+from app.core.arrays import Axes, Singles
+from app.core.pyramid.basis import Basis
+from app.core.pyramid.donors import Donors
+from app.core.pyramid.focus import Focus
+from app.core.pyramid.focused_levels import Lens, smooth_focused
+from app.core.pyramid.gaussian import Gaussian
+from app.core.pyramid.linear import complete
+from app.core.pyramid.metric import Metrics
+from app.core.pyramid.partitions import Partitions
+from app.core.pyramid.ranks import rank_blocks
+from app.core.pyramid.receivers import Receivers
+from app.core.pyramid.row_levels import WIDTHS, smooth_rows
+
+MOST_DONORS = 256
+# The width of the first round, which only completes the rows for the second.
+FIRST_ROUND_LEVEL = 2
+
+# The scale of each estimate, and its weight in the blend where hidden cells say nothing.
+ESTIMATES = (
+    *((0, 1.0), (0, 1.0)),  # linear, over all columns and over the focus
+    *((scale, 0.35) for scale in (1, 1, 2, 2, 3, 3, 4, 4)),  # each width: rows alone, then rows and columns
+    (5, 2.5),  # kriging
+    *((6, 1.0), (7, 2.0), (8, 3.0), (9, 1.0)),  # focused
+    (10, 2.0),  # partitions
+)
+SCALE_OF, PRIOR_WEIGHT = np.array(ESTIMATES).T
+LAST_SCALE = int(SCALE_OF[-1])
+
+
+@dataclass(frozen=True)
+class Scales:
+    linear: Gaussian | Basis
+    residual: Gaussian | None
+    """Of what the row direction leaves unexplained. A wide table has neither this nor partitions."""
+    donors: Donors
+    nearest: int
+    focus: Focus
+    knots: Annotated[Singles, Axes("columns 32")]
+    metrics: Metrics
+    partitions: Partitions | None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.nearest <= MOST_DONORS:
+            raise ValueError("the number of nearest donors is out of range")
+
+    @cached_property
+    def lens(self) -> Lens:
+        return make_lens(self.donors, self.focus, self.knots)
+
+    def estimate(self, receivers: Receivers) -> tuple[Singles, Singles]:
+        """At the asked cells: (ESTIMATES, cells), and (3, cells) of signs of how far off they may be."""
+        rows, asked, slots, tree = receivers.rows, receivers.asked, receivers.slots, self.donors.tree
+        gaps = np.isnan(rows)
+        linear, doubt = complete(self.linear, rows, receivers.loadings)
+        completed = linear
+        if self.residual:
+            first = smooth_rows(tree, rows, linear, slots, self.nearest, False)[0][FIRST_ROUND_LEVEL]
+            completed = refine(rows, linear, first, self.residual)[0]
+        smoothed, around_nearest = smooth_rows(tree, rows, completed, slots, self.nearest, True)
+        plain = carried = smoothed[:WIDTHS]
+        if self.residual:
+            carried = plain + self.residual.condition(rows - plain, gaps)[0]
+        focused, around_focused = smooth_focused(
+            self.lens, self.metrics.weights, self.metrics.knobs, rows, completed, slots, asked
+        )
+        parted = self.partitions.estimate(completed, asked) if self.partitions else linear
+
+        cells = np.flatnonzero(asked)
+        estimates = np.empty((len(ESTIMATES), len(cells)), np.float32)
+        estimates[0], estimates[1] = linear.take(cells), focused[0]
+        estimates[2:10:2] = plain.reshape(WIDTHS, -1).take(cells, axis=1)
+        estimates[3:10:2] = carried.reshape(WIDTHS, -1).take(cells, axis=1)
+        estimates[10], estimates[11:15], estimates[15] = (
+            smoothed[-1].take(cells),
+            focused[1:],
+            parted.take(cells),
+        )
+        return estimates, np.array([doubt.take(cells), around_nearest.take(cells), around_focused])
+
+
+def make_lens(donors: Donors, focus: Focus, knots: Singles) -> Lens:
+    return Lens(
+        donors.tree, rank_blocks(knots, donors.values), knots, focus.related, focus.precision, focus.mean
+    )
+
+
+def refine(rows: Singles, linear: Singles, smoothed: Singles, residual: Gaussian) -> tuple[Singles, Singles]:
+    """Complete rows from a first round in both directions, steadied by the linear level; and their doubt."""
+    carried, doubt = residual.complete(rows - smoothed)
+    return np.where(np.isnan(rows), 0.7 * (smoothed + carried) + 0.3 * linear, rows), doubt
