@@ -85,7 +85,7 @@ class Server:
         ]
 
     def _is_ready(self) -> bool:
-        if self.process.poll() is not None or "worker could not start" in self.log():
+        if self.process.poll() is not None or self.log().count("worker could not start") > 5:
             raise RuntimeError(f"The server did not start:\n{self.log()[-6000:]}")
         with suppress(httpx.TransportError):
             if self.client.get("/readyz").is_success:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fastapi import Request
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
 
 from app.api.problems import StalledUploadError
 from app.core.errors import InvalidInputError, TooLargeError, UnknownFormatError
@@ -70,17 +71,17 @@ async def receive(request: Request, settings: Settings, ticket: Ticket | None = 
 
 
 async def _chunks(request: Request, settings: Settings, ticket: Ticket | None) -> AsyncGenerator[bytes]:
-    size = 0
-    stream = request.stream()
-    while True:
+    size, more = 0, True
+    while more:
         try:
             async with asyncio.timeout(settings.upload_idle_seconds):
-                chunk = await anext(stream, None)
+                message = await request.receive()
         except TimeoutError:
             detail = f"No more of the body came for {settings.upload_idle_seconds:g} s. Send it again."
             raise StalledUploadError("upload_stalled", detail) from None
-        if chunk is None:
-            return
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, more = message.get("body", b""), message.get("more_body", False)
         size += len(chunk)
         _check_size(size, settings)
         if ticket:

@@ -1,13 +1,16 @@
-"""A few new rows against a stored model are filled in the server's process, and never wait behind a fit."""
+"""A few new rows against a stored model are filled in the server's process, and never wait behind a fit.
+
+Asking the store on every call would take longer than the fill. So a cached model is trusted for a moment
+after the store last showed it, and a delete waits that long before it answers: then it holds everywhere.
+"""
 
 import asyncio
-import threading
+import math
 import time
-from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from cachetools import LRUCache
+from cachetools import Cache, LRUCache
 from threadpoolctl import threadpool_limits
 
 from app.core.errors import TooLargeError
@@ -19,31 +22,53 @@ from app.tasks.models import StoredModel, load_model
 from app.tasks.warmup import warm_up
 
 MAX_BODY_BYTES = 2**16
-# A small body can still ask for much, by `draws` or of a slow method. Such work goes to the pool after all.
-_MAX_CELLS = 2**15
-_MAX_SECONDS = 0.1
-_THREADS = 4
-
-
-class _NotQuickError(Exception):
-    pass
+TRUST_SECONDS = 0.1
+# While fills keep coming, the trust is renewed ahead of them. Otherwise a look now and then frees the cache.
+_ACTIVE_SECONDS = 60
+_IDLE_CHECK_SECONDS = 1
+_MOST_MODELS = 256  # Keeps that look cheap.
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class _Budget:
+    """A small body can still ask for much, by `draws` or of a slow method. Then it moves on."""
+
+    cells: int
+    seconds: float
+
+
+# Handing work to a thread and back costs more than one row's fill, and more than the loop loses by doing it.
+_ON_THE_LOOP = _Budget(cells=2**9, seconds=0.002)
+_ON_A_THREAD = _Budget(cells=2**15, seconds=0.1)
+_THREADS = 4
+
+
+class _OverBudgetError(Exception):
+    pass
+
+
+@dataclass
+class _Cached:
     model: StoredModel
+    owner: str
     size: int
+    seen_at: float
+    seconds_per_byte: float = math.inf
+    """Of the last body filled. It predicts the next."""
 
 
 class QuickFills:
     def __init__(self, models: Models, limits: Limits, cache_bytes: int) -> None:
         self.ready = False
         self._models = models
-        self._limits = replace(limits, max_cells=min(limits.max_cells, _MAX_CELLS))
-        self._cache: LRUCache[str, _Loaded] = LRUCache(cache_bytes, getsizeof=lambda loaded: loaded.size)
-        self._cache_lock = threading.Lock()
-        self._loading = threading.Lock()
+        self._limits = {
+            budget: replace(limits, max_cells=min(limits.max_cells, budget.cells))
+            for budget in (_ON_THE_LOOP, _ON_A_THREAD)
+        }
+        self._cache: LRUCache[str, _Cached] = LRUCache(cache_bytes, getsizeof=lambda cached: cached.size)
+        self._loading = asyncio.Lock()
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._used_at = self._checked_at = -math.inf
 
     def warm_up(self) -> None:
         threadpool_limits(1)  # The cores are the workers'.
@@ -52,49 +77,66 @@ class QuickFills:
 
     async def fill(self, owner: str, model_id: str, body: bytes) -> TaskOutput | None:
         """None if this is work for the pool."""
+        self._used_at = now = time.monotonic()
+        cached = self._cache.get(model_id)
+        if not (cached and cached.owner == owner and now < cached.seen_at + TRUST_SECONDS):
+            cached = await self._fetch(owner, model_id)
+        if not cached:
+            return None
+        is_instant = len(body) * cached.seconds_per_byte < _ON_THE_LOOP.seconds
+        if is_instant and (output := self._fill(cached, body, _ON_THE_LOOP)):
+            return output
         return await asyncio.get_running_loop().run_in_executor(
-            self._threads, self._fill, owner, model_id, body
+            self._threads, self._fill, cached, body, _ON_A_THREAD
         )
 
-    def forget(self, model_ids: Collection[str]) -> None:
-        with self._cache_lock:
-            for model_id in model_ids:
+    async def forget(self, model_id: str) -> None:
+        """Returns when no replica can fill from this deleted model any more."""
+        await asyncio.sleep(TRUST_SECONDS)
+        self._cache.pop(model_id, None)
+
+    async def check(self) -> None:
+        """Renew the trust in the cached models, and free those that were deleted through another replica."""
+        now = time.monotonic()
+        is_due = now < self._used_at + _ACTIVE_SECONDS or now > self._checked_at + _IDLE_CHECK_SECONDS
+        if not (self._cache and is_due):
+            return
+        self._checked_at = now
+        # The base class's look-up leaves the order of use as it is.
+        cached = {model_id: Cache.__getitem__(self._cache, model_id) for model_id in self._cache}
+        existing = await asyncio.to_thread(self._models.existing, list(cached))
+        for model_id, entry in cached.items():
+            if model_id in existing:
+                entry.seen_at = now
+            else:
                 self._cache.pop(model_id, None)
 
-    def forget_deleted(self) -> None:
-        """Free the models that were deleted through another replica."""
-        with self._cache_lock:
-            cached = set(self._cache)
-        if cached:
-            self.forget(cached - self._models.existing(cached))
-
-    def _fill(self, owner: str, model_id: str, body: bytes) -> TaskOutput | None:
-        # The store is asked on every call, so a delete holds at once on every replica.
-        size = self._models.size(owner, model_id)
+    async def _fetch(self, owner: str, model_id: str) -> _Cached | None:
+        asked_at = time.monotonic()
+        size = await asyncio.to_thread(self._models.size, owner, model_id)
         if size > self._cache.maxsize:
             return None
-        model = self._cached(model_id) or self._load(owner, model_id, size)
-        deadline = time.thread_time() + _MAX_SECONDS
+        if model_id not in self._cache:
+            async with self._loading:
+                if model_id not in self._cache:
+                    model = await asyncio.to_thread(lambda: load_model(self._models.blob(owner, model_id)))
+                    self._cache[model_id] = _Cached(
+                        model, owner, max(size, self._cache.maxsize // _MOST_MODELS), asked_at
+                    )
+        cached = self._cache[model_id]
+        cached.seen_at = asked_at
+        return cached
+
+    def _fill(self, cached: _Cached, body: bytes, budget: _Budget) -> TaskOutput | None:
+        began = time.thread_time()
 
         def give_up_late(_share: float) -> None:
-            if time.thread_time() > deadline:
-                raise _NotQuickError
+            if time.thread_time() > began + budget.seconds:
+                raise _OverBudgetError
 
         try:
-            return extend_loaded(model, TaskInput(body, self._limits), Runtime(give_up_late))
-        except (_NotQuickError, TooLargeError):
+            output = extend_loaded(cached.model, TaskInput(body, self._limits[budget]), Runtime(give_up_late))
+        except (_OverBudgetError, TooLargeError):
             return None
-
-    def _cached(self, model_id: str) -> StoredModel | None:
-        with self._cache_lock:
-            loaded = self._cache.get(model_id)
-        return loaded.model if loaded else None
-
-    def _load(self, owner: str, model_id: str, size: int) -> StoredModel:
-        with self._loading:
-            if model := self._cached(model_id):
-                return model
-            model = load_model(self._models.blob(owner, model_id))
-            with self._cache_lock:
-                self._cache[model_id] = _Loaded(model, size)
-            return model
+        cached.seconds_per_byte = (time.thread_time() - began) / len(body)
+        return output

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from app.api.metrics import Metrics
 from app.api.problems import describe
@@ -24,8 +24,9 @@ _RETRY_SECONDS = 1
 
 @dataclass
 class _Run:
-    task: asyncio.Task[None]
-    started: bool = False
+    """It does not hold its task: a cancelled one would then keep the job's data in a cycle."""
+
+    stage: Literal["waiting", "working", "saving"] = "waiting"
     progress: float = 0.0
 
 
@@ -36,6 +37,7 @@ class Runner:
         self._queue = queue
         self._metrics = metrics
         self._runs: dict[str, _Run] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def accept(self, work: Work, body: bytes) -> JobRecord:
         job = await asyncio.to_thread(self._jobs.add, work.owner, work.model_dump_json(), body)
@@ -47,8 +49,8 @@ class Runner:
         return run.progress if (run := self._runs.get(job_id)) else 0.0
 
     def stop(self, job_id: str) -> None:
-        if run := self._runs.get(job_id):
-            run.task.cancel()
+        if (run := self._runs.get(job_id)) and run.stage != "saving":
+            self._tasks[job_id].cancel()
 
     async def renew(self) -> None:
         """Keep the leases, and stop what was cancelled through another replica."""
@@ -63,10 +65,10 @@ class Runner:
 
     async def drain(self, seconds: float) -> None:
         """Let the running jobs finish within this time, and leave all others to the next server."""
-        for run in self._runs.values():
-            if not run.started:
-                run.task.cancel()
-        if tasks := [run.task for run in self._runs.values()]:
+        for job_id, run in self._runs.items():
+            if run.stage == "waiting":
+                self.stop(job_id)
+        if tasks := list(self._tasks.values()):
             await asyncio.wait(tasks, timeout=seconds)
             for task in tasks:
                 task.cancel()
@@ -75,14 +77,17 @@ class Runner:
                 await asyncio.to_thread(self._jobs.hand_back)
 
     def _launch(self, job: JobRecord) -> None:
+        if job.id in self._runs:  # Its lease ran out while a large input was being saved.
+            return
         ticket = Ticket(self._queue)
 
         def forget(_: object) -> None:
             ticket.release()
-            del self._runs[job.id]
+            del self._runs[job.id], self._tasks[job.id]
 
-        self._runs[job.id] = _Run(asyncio.create_task(self._run(job)))
-        self._runs[job.id].task.add_done_callback(forget)
+        self._runs[job.id] = _Run()
+        self._tasks[job.id] = asyncio.create_task(self._run(job))
+        self._tasks[job.id].add_done_callback(forget)
 
     async def _run(self, job: JobRecord) -> None:
         try:
@@ -106,13 +111,14 @@ class Runner:
         run = self._runs[job.id]
 
         async def start() -> bytes:
-            run.started = True
+            run.stage = "working"
             return await asyncio.to_thread(self._jobs.start, job.id)
 
         def note(share: float) -> None:
             run.progress = max(run.progress, share)
 
         done = await self._dispatcher.run(work, start, note)
+        run.stage = "saving"
         outcome = {"media_type": done.output.media_type, "headers": dict(done.output.headers)}
         await asyncio.to_thread(self._jobs.finish, job, "succeeded", outcome, done.output.body, done.model)
 

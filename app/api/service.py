@@ -10,7 +10,7 @@ from functools import partial
 from fastapi import Request
 
 from app.api.metrics import Metrics
-from app.api.quick import QuickFills
+from app.api.quick import TRUST_SECONDS, QuickFills
 from app.api.runner import Runner
 from app.api.work import Dispatcher
 from app.engine.admission import Queue
@@ -51,6 +51,7 @@ class Service:
                 asyncio.create_task(self.engine.maintain()),
                 asyncio.create_task(self._warm_up()),
                 asyncio.create_task(_repeat(self.runner.renew)),
+                asyncio.create_task(_repeat(self.quick.check, TRUST_SECONDS / 2)),
                 asyncio.create_task(_repeat(partial(asyncio.to_thread, self._tidy))),
             ]
             try:
@@ -75,7 +76,6 @@ class Service:
             await self.runner.take_over()
 
     def _tidy(self) -> None:
-        self.quick.forget_deleted()
         self.jobs.delete_expired()
         if self.database.needs_scrub:
             self.database.scrub()
@@ -96,7 +96,7 @@ def _choose_engine(settings: Settings) -> Engine:
     return LocalEngine(settings.workers or settings.cpus, settings.cpus)
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float = _CHORE_SECONDS) -> None:
     failing = False
     while True:
         try:
@@ -106,4 +106,4 @@ async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
             if not failing:
                 log.exception("upkeep failed; trying again")
             failing = True
-        await asyncio.sleep(_CHORE_SECONDS)
+        await asyncio.sleep(seconds)

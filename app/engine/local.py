@@ -37,6 +37,9 @@ _WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # An idle BLAS thread spins for 2**18 cycles, not 2**26, and so leaves its core to a map's threads.
     "OPENBLAS_THREAD_TIMEOUT": "18",
+    # The fork server would otherwise look in the current folder first, which may hold another package `app`.
+    "PYTHONSAFEPATH": "1",
+    "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
 }
 _RETRY_SECONDS = 1
 

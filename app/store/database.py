@@ -51,6 +51,17 @@ class Database:
         """Whether deleted bytes may still lie in the files, as they may after a crash."""
 
     def __enter__(self) -> Self:
+        try:
+            self._migrate()
+        except BaseException:
+            self._engine.dispose()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._engine.dispose()
+
+    def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "app.store:migrations")
         with self.transaction() as connection:
@@ -64,10 +75,6 @@ class Database:
                 command.upgrade(config, "head")
             except CommandError as error:
                 raise StoreError("store_too_new", "A later version of Pyrafill wrote this store.") from error
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._engine.dispose()
 
     @contextmanager
     def transaction(self) -> Iterator[sa.Connection]:

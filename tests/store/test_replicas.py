@@ -51,7 +51,7 @@ def test_readiness_fails_while_the_store_is_gone(replica, postgres):
     postgres.stop()
     try:
         problem(client.get("/readyz"), 503, "store_unavailable")
-        problem(client.post(f"{model}/impute", json=NEW_ROW), 503, "store_unavailable")
+        problem(client.get(model), 503, "store_unavailable")
         assert client.get("/livez").is_success
         assert client.post("/v1/impute", json=SMALL).is_success
     finally:

@@ -1,10 +1,12 @@
 """Stored models."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
 
 from app.api import calls
@@ -15,6 +17,17 @@ from app.schemas.models import ExtendOptions, ExtendReply, ExtendRequest, ModelD
 from app.store.database import ID_PATTERN
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
+
+
+class _DirectRoute(APIRoute):
+    """Skips FastAPI's parsing of parameters, which takes half as long as a row's fill."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            response: Response = await self.endpoint(request, **request.path_params)
+            return response
+
+        return handle
 
 
 class ModelPage(BaseModel):
@@ -28,10 +41,18 @@ async def fit_model(request: Request) -> Response:
     return await calls.compute(request, "impute", keep=True)
 
 
-@router.post("/{id}/impute", **computing(table(ExtendRequest, ExtendOptions), filled_table(ExtendReply), 404))
 async def fill_new_rows(request: Request, id: str) -> Response:
     """Fill new rows from a stored model, which does not change."""
     return await calls.extend(request, id)
+
+
+router.add_api_route(
+    "/{id}/impute",
+    fill_new_rows,
+    methods=["POST"],
+    route_class_override=_DirectRoute,
+    **computing(table(ExtendRequest, ExtendOptions), filled_table(ExtendReply), 404),
+)
 
 
 @router.get("", **replies(json_of(ModelPage), 422))
@@ -69,5 +90,5 @@ async def delete_model(request: Request, id: str) -> Response:
     """Remove the model from the store and from every cache, with the job that made it, if any."""
     service = service_of(request)
     await asyncio.to_thread(service.models.delete, request.user, id)
-    service.quick.forget([id])
+    await service.quick.forget(id)
     return Response(status_code=204)
