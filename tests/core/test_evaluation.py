@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from app.core.errors import InvalidInputError
 from app.core.evaluation import Comparison, evaluate
+from app.core.imputer import Extras
 from app.core.masking import hide
 from app.core.methods import auto
 from app.core.registry import METHODS
@@ -130,9 +131,19 @@ def test_auto_says_what_it_chose_and_matches_the_best_member():
 
 def test_auto_leaves_out_a_slow_rival(monkeypatch):
     monkeypatch.setattr(auto, "RIVAL_SECONDS", 1.0)
-    details = fit(low_rank(6000, 4, 1, noise=0.3)[1], "auto").report.details
-    assert "pyramid_classic" in details["skipped"]
-    assert "pyramid_classic" not in details["rmse"]
+    details = fit(low_rank(24_000, 4, 1, noise=0.3)[1], "auto").report.details
+    assert "knn" in details["skipped"]
+    assert "knn" not in details["rmse"]
+
+
+def test_auto_has_the_intervals_of_the_pyramid_when_it_chooses_that():
+    random = np.random.default_rng(0)
+    x = random.uniform(-3, 3, 400)
+    data = np.column_stack([x, np.sin(3 * x), np.abs(x)]) + 0.05 * random.normal(size=(400, 3))
+    data[random.random(data.shape) < 0.1] = np.nan
+    blend, alone = (fit(data, name, extras=Extras(coverage=0.9)) for name in ("auto", "pyramid"))
+    assert blend.report.parameters.weights == {"pyramid": 1}
+    assert np.allclose(blend.filled.intervals, alone.filled.intervals, equal_nan=True)
 
 
 def test_given_weights_blend_the_members():

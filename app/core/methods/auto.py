@@ -12,15 +12,14 @@ from app.core.arrays import Floats
 from app.core.errors import TooLargeError
 from app.core.holdout import hiding_rounds
 from app.core.method import Context, Estimate, Fit, HeldOut, Method, Model, Parameters, Report
-from app.core.methods import hard_impute, knn, pyramid, pyramid_classic, soft_impute
+from app.core.methods import hard_impute, knn, pyramid, soft_impute
 from app.core.notices import Notice
 from app.core.runtime import Runtime
 from app.core.tuning import clearly_better, hold_out
 
-Member = Literal["pyramid", "pyramid_classic", "soft_impute", "hard_impute", "knn"]
+Member = Literal["pyramid", "soft_impute", "hard_impute", "knn"]
 MEMBERS: dict[Member, Method[Any]] = {
     "pyramid": pyramid.METHOD,
-    "pyramid_classic": pyramid_classic.METHOD,
     "soft_impute": soft_impute.METHOD,
     "hard_impute": hard_impute.METHOD,
     "knn": knn.METHOD,
@@ -51,7 +50,9 @@ class AutoModel:
             raise ValueError("each member of a blend needs one positive weight")
 
     def blend(self, estimates: list[Estimate]) -> Estimate:
-        return Estimate(np.average([estimate.values for estimate in estimates], 0, self.weights))
+        """Only `pyramid` knows which cells are hard, and that holds for a blend with it too."""
+        spread = next((estimate.spread for estimate in estimates if estimate.spread is not None), None)
+        return Estimate(np.average([estimate.values for estimate in estimates], 0, self.weights), spread)
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
         steps = _steps(runtime, len(self.members))
@@ -124,7 +125,8 @@ def fit(matrix: Floats, parameters: AutoParameters, context: Context) -> Fit:
             errors = np.column_stack([each.values - truth for each in scored])
             shares = choose_weights(errors)
             weights = {name: float(share) for name, share in zip(fits, shares, strict=True) if share > 0}
-            held_out = HeldOut(scored[0].rows, scored[0].columns, truth + errors @ shares)
+            spread = scored[0].spread if "pyramid" in weights else None
+            held_out = HeldOut(scored[0].rows, scored[0].columns, truth + errors @ shares, spread)
             details["rmse"] = dict(zip(fits, np.sqrt(np.mean(errors**2, axis=0)).tolist(), strict=True))
     chosen = [fits[name] for name in weights]
     model = AutoModel(tuple(weights.values()), tuple(each.model for each in chosen))
@@ -144,7 +146,7 @@ METHOD = Method(
     AutoParameters,
     fit,
     AutoModel,
-    summary="Fits the pyramids, low-rank methods and `knn`, and blends those that help on hidden cells.",
+    summary="Fits `pyramid`, two low-rank methods and `knn`, and blends those that help on hidden cells.",
     when_to_pick="When the kind of data is unknown, and accuracy is worth several times the default's time.",
     model_bytes=lambda rows, columns, parameters: sum(
         MEMBERS[name].model_bytes(rows, columns, MEMBERS[name].parameters())
