@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument(
         "--mechanism", choices=["mcar", "mar"], default="mcar", help="mar: gaps depend on other columns"
     )
+    parser.add_argument("--seconds", type=float, help="how long the mixed load runs")
     options = report.Options(**vars(parser.parse_args()))
     if options.tables and not options.tables.is_dir():
         parser.error(f"{options.tables} is not a folder")

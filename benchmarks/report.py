@@ -25,10 +25,11 @@ class Options:
     quick: bool = False
     seed: int = 0
     mechanism: str = "mcar"
+    seconds: float | None = None
 
     @property
     def is_standard(self) -> bool:
-        return not (self.quick or self.only or self.seed) and self.mechanism == "mcar"
+        return not (self.quick or self.only or self.seed or self.seconds) and self.mechanism == "mcar"
 
 
 def publish(page: str, section: str, markdown: str) -> None:
