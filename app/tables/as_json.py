@@ -1,16 +1,14 @@
 """A file's table as JSON rows."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from app.tables.grid import Cell, Grid
 from app.tables.json_rows import CellRows
+from app.tables.kinds import has_leading_zeros
 from app.tables.schema import LARGEST_WHOLE, UNSEEN
 from app.tables.table import Table
-
-_LEADING_ZERO = re.compile(r"\s*0\d")
 
 
 def json_rows(grid: Grid, table: Table) -> CellRows:
@@ -25,9 +23,7 @@ def _column(grid: Grid, table: Table, index: int) -> Sequence[Cell]:
     if kind == "passthrough":
         as_sent = grid.cells(index)
         # As numbers, `007` and very long ids would be other ids.
-        mangled = (np.abs(values) >= LARGEST_WHOLE).any() or any(
-            isinstance(cell, str) and _LEADING_ZERO.match(cell) for cell in as_sent
-        )
+        mangled = (np.abs(values) >= LARGEST_WHOLE).any() or has_leading_zeros(as_sent)
         return as_sent if index in grid.worded or mangled else table.cells(index, grid.numbers[:, index])
     cells = table.cells(index, values)
     if kind == "category" and (unseen := np.flatnonzero(values == UNSEEN).tolist()):

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.core.errors import InvalidInputError, Place, Remedy
 from app.tables.kinds import NEARLY_A_NUMBER
-from app.tables.markers import is_standard
+from app.tables.markers import LIKE_A_MARKER, is_standard
 from app.tables.numerals import any_number
 from app.tables.rows import Rows
 
@@ -140,10 +140,15 @@ def _words_are_unique(line: _Line, others: Sequence[_Line]) -> bool:
 
 def _holds_units(line: _Line, below: Sequence[_Line], numeric: set[int]) -> bool:
     units = [str(line.words[at]).strip() for at in numeric & line.words.keys()]
-    if line.numbers or 2 * len(units) < len(numeric) or not _words_are_unique(line, below):
+    if not units or line.numbers or not _words_are_unique(line, below):
         return False
-    bracketed = all(unit[:1] in "([" for unit in units)
-    return bracketed or len(set(units)) > 1 or (len(units) > 1 and line.cells.keys() <= numeric)
+    if all(unit[:1] in "([" for unit in units):
+        return True
+    # A record would have something in the columns of text.
+    if line.cells.keys() <= numeric and all(other.words for other in below):
+        return True
+    spell_a_gap = any(unit[:1].isalpha() and LIKE_A_MARKER.fullmatch(unit) for unit in units)
+    return 2 * len(units) >= len(numeric) and len(set(units)) > 1 and not spell_a_gap
 
 
 def _first_record(rows: Rows, lines: Sequence[_Line]) -> int:

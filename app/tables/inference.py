@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -142,7 +143,9 @@ def _describe_file_numbers(grid: Grid, columns: Sequence[Column], numbers: Float
             column.decimals = decimals
         elif index not in typed:
             if grid.names is not None:
-                column.reason = kinds.why_number_passes(column.name, numbers[:, index])
+                column.reason = kinds.why_number_passes(
+                    column.name, numbers[:, index], partial(grid.cells, index)
+                )
             column.type = "passthrough" if column.reason else "integer"
 
 

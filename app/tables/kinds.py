@@ -1,7 +1,9 @@
 """Telling ids, dates and free text from the columns that can be filled."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -12,10 +14,12 @@ MOST_LABELS = 100
 _SAMPLE_ROWS = 200
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
-_ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rownames", "zip", "zipcode", "postcode"}
+_ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rownames"}
+_ID_WORDS |= {"zip", "zipcode", "postcode", "phone", "telephone", "ssn", "isbn", "barcode"}
 _COUNTER_WORDS = {"number", "num", "no", "nr", "index", "idx", "row", "key", "code", "serial", "#", "unnamed"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "datum"}
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
+_LEADING_ZERO = re.compile(r"\s*0\d")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE = re.compile(
     rf"\d{{1,4}}([-/.:])\d\d?\1\d{{1,4}}([ T.,Z+].{{0,30}})?|\d\d?:\d\d( ?[ap]m)?|(19|20)\d\d[-/](0\d|1[0-2])"
@@ -25,18 +29,23 @@ _DATE = re.compile(
 NEARLY_A_NUMBER = re.compile(r"[<>≤≥~≈]=? ?[-+]?[\d.,]+(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 
 
-def why_number_passes(name: str, column: Floats) -> str | None:
+def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[object]]) -> str | None:
     """For a file's column of whole numbers, which passes through only if its name says so."""
     words = _words(name)
-    if _DATE_WORDS.intersection(words[-1:]):
+    if _DATE_WORDS.intersection(words[:1] + words[-1:]):
         return "date"
     if _names_an_id(words):
         return "id"
     counts = not name or name.startswith("__index_level_") or _COUNTER_WORDS.intersection(words[-1:])
-    if not counts or np.isnan(column).any():
+    if not counts:
         return None
     mostly_counts_up = 2 * np.count_nonzero(np.diff(column) == 1) >= len(column)
-    return "id" if mostly_counts_up or len(np.unique(column)) == len(column) else None
+    never_repeats = len(np.unique(column[~np.isnan(column)])) == len(column)
+    return "id" if mostly_counts_up or never_repeats or has_leading_zeros(cells()) else None
+
+
+def has_leading_zeros(cells: Sequence[object]) -> bool:
+    return any(isinstance(cell, str) and _LEADING_ZERO.match(cell) for cell in cells)
 
 
 def why_text_passes(name: str, counts: Counter[str], rows: int) -> str | None:
@@ -58,6 +67,13 @@ def why_text_passes(name: str, counts: Counter[str], rows: int) -> str | None:
     if len(counts) == 1 and 2 * counts.total() < rows:
         return "a mark on a few rows"
     return None
+
+
+def have_lookalikes(labels: Collection[str]) -> bool:
+    """They stay apart, since `Aa` and `AA` are different genotypes, but the caller should know."""
+    return len({unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in labels}) < len(
+        labels
+    )
 
 
 def is_id_name(name: str) -> bool:
@@ -99,7 +115,8 @@ def _words(name: str) -> list[str]:
 
 
 def _names_an_id(words: list[str]) -> bool:
-    return bool(_ID_WORDS.intersection(words[:1] + words[-1:]))
+    # "Phone calls" is a count, and "ID of the sample" an id.
+    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id" or words == ["zip", "code"])
 
 
 def _is_prose(label: str) -> bool:

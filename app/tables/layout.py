@@ -1,7 +1,6 @@
 """Where the table stands in a text file or a sheet, and its cells as a grid."""
 
 import math
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,9 +16,9 @@ from app.tables.grid import Cell, Grid, check_cells, no_rows
 from app.tables.header import Top, find_top
 from app.tables.numerals import any_number, parse_column, vote_on_decimal
 from app.tables.options import ReadOptions
+from app.tables.records import find_records
 from app.tables.rows import Columns, Row, Rows
 
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|average|mean", re.IGNORECASE)
 _VOTING_ROWS, _VOTING_COLUMNS, _VOTING_CELLS = 30, 100, 2000
 
 
@@ -48,9 +47,12 @@ def read_table(
     if not occupied:
         raise no_rows()
     top = _top(rows, occupied, options)
-    records, notices = _records(rows, occupied, top)
+    records, notices = find_records(rows, occupied, top, is_text=delimiter is not None)
     lengths = np.array(rows.lengths)[records]
     names = None if top.header is None else [_name(cell) for cell in rows[top.header]]
+    if delimiter == " " and names and names[0] == "#" and lengths[0] == len(names) - 1:
+        # As numpy.savetxt writes its header.
+        names.pop(0)
     width = max(int(lengths.max()), len(names or ()))
     check_cells(len(records) * width, max_cells)
     cells = rows.columns(records, width)
@@ -88,52 +90,6 @@ def _top(rows: Rows, occupied: list[int], options: ReadOptions) -> Top:
         detail = f"Row {options.header_row}, counting from 0, is empty or past the end. Correct `header_row`."
         raise InvalidInputError("invalid_request", detail, [Place(detail, field="read.header_row")])
     return Top(options.header_row, options.header_row + 1)
-
-
-def _records(rows: Rows, occupied: list[int], top: Top) -> tuple[list[int], list[Notice]]:
-    """The rows of data, and what was decided about the others."""
-    records = [at for at in occupied if at >= top.first_data_row]
-    if not records:
-        raise no_rows()
-    notices = []
-    if top.header is None:
-        notices.append(Notice("no_header", "The file has no row of names. `read.header_row` overrules that."))
-    if occupied[0] < (records[0] if top.header is None else top.header):
-        notices.append(Notice("title_rows", "The rows above the table were kept, and took no part."))
-    if top.has_units:
-        notices.append(Notice("units_row", "The row below the names was taken for units, and took no part."))
-    lengths = rows.lengths
-    width = lengths[records[0]]
-    count = len(records)
-    while len(records) > 1 and _is_footer(rows, records, width):
-        records.pop()
-    if len(records) < count:
-        notices.append(
-            Notice("footer_rows", "The totals or notes below the table were kept, and took no part.")
-        )
-    if all(lengths[at] == 1 for at in records):
-        # In a lone column, an empty line is the only way to write a gap.
-        return list(range(records[0] if top.header is None else top.first_data_row, records[-1] + 1)), notices
-    if records[-1] - records[0] >= len(records):
-        notices.append(Notice("empty_rows", "Empty rows within the table were left empty."))
-    return records, notices
-
-
-def _is_footer(rows: Rows, records: list[int], width: int) -> bool:
-    row = rows[records[-1]]
-    at, first = next((at, cell) for at, cell in enumerate(row) if cell != "")
-    if not isinstance(first, str) or any_number(first) == any_number(first):
-        return False
-    if first.startswith("```"):
-        return True
-    if width > 1 and _TOTAL.fullmatch(first.strip()):
-        # A label that stands in other rows too is a category.
-        return not any(rows[other][at : at + 1] == [first] for other in records[-1000:-1])
-    is_lone_text = at == 0 and row.count("") == len(row) - 1 and width > 1
-    stands_apart = (
-        any(b - a > 1 for a, b in zip(records[-4:-1], records[-3:], strict=False)) and len(records) > 3
-    )
-    return is_lone_text and " " in first and (len(row) == 1 or stands_apart)
 
 
 def _has_row_names(cells: Columns, lengths: Indices, named: int) -> bool:

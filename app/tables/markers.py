@@ -13,6 +13,10 @@ from app.tables.options import Marker
 from app.tables.schema import Schema, plain_number
 
 STANDARD = frozenset({"na", "n/a", "#n/a", "nan", "-nan", "null", "?", "."})
+LIKE_A_MARKER = re.compile(
+    r"\s*(\W{1,3}|#[a-z/0]{1,6}[!?]|n\W?[abd]\W?|none|nil|missing|unknown|void|x|tbd|bdl)\s*", re.IGNORECASE
+)
+"""Other usual spellings of a gap, which only the caller can confirm."""
 _CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{2,}[78]|-[1-9]00+|-(77+|88+|98|9|1)")
 _MOST_CODES = 5
 

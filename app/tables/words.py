@@ -1,6 +1,5 @@
 """The cells of a column that are not numbers: labels, markers and mistakes."""
 
-import re
 from collections import Counter
 from itertools import compress
 from typing import Any
@@ -10,13 +9,10 @@ import numpy as np
 from app.core.arrays import Floats
 from app.core.errors import InvalidInputError, Remedy
 from app.tables.grid import Cell, Grid, Label, shown
-from app.tables.markers import is_standard
+from app.tables.markers import LIKE_A_MARKER, is_standard
 from app.tables.schema import UNSEEN, Schema, label_key
 
 _OFFERED_WORDS = 5
-_LIKE_A_MARKER = re.compile(
-    r"\s*(\W{1,3}|#[a-z/0]{1,6}[!?]|n\W?[abd]\W?|none|nil|missing|unknown|void|x|tbd|bdl)\s*", re.IGNORECASE
-)
 
 
 def gap_keys(schema: Schema, index: int) -> set[str]:
@@ -49,7 +45,7 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
     ]
     # Only the usual spellings of a gap are quoted, so that no data is echoed.
     offered = [
-        word for word in words if isinstance(word, str) and len(word) < 20 and _LIKE_A_MARKER.fullmatch(word)
+        word for word in words if isinstance(word, str) and len(word) < 20 and LIKE_A_MARKER.fullmatch(word)
     ]
     if len(offered) == len(words) <= _OFFERED_WORDS:
         label = f"Treat {', '.join(map(shown, offered))} as missing"

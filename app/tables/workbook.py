@@ -1,44 +1,31 @@
 """Excel workbooks. An .xlsx is filled in place; an .xls comes back as an .xlsx with its values."""
 
-import datetime
 import io
-import re
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from openpyxl.utils.cell import column_index_from_string
 from python_calamine import (
-    CalamineError,
     CalamineWorkbook,
     CellError,
-    PasswordError,
     SheetTypeEnum,
-    SheetVisibleEnum,
 )
 
 from app.core.arrays import Floats
-from app.core.errors import InvalidInputError, Place, Remedy, TooLargeError, UnknownFormatError
+from app.core.errors import TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
-from app.tables.grid import Cell, Grid, check_cells, check_unpacked, no_rows, shown
+from app.tables.grid import Cell, Grid, shown
 from app.tables.layout import Layout, read_table
-from app.tables.numerals import any_number
 from app.tables.options import ReadOptions
 from app.tables.rows import SheetRows
+from app.tables.sheets import Cells, as_labels, first_table, reading_workbook, sheet_cells
 from app.tables.table import Table
 from app.tables.xlsx import MOST_COLUMNS, MOST_ROWS, Edit, Package
 
 XLSX = b"PK\x03\x04"
 XLS = b"\xd0\xcf\x11\xe0"
-Rows = list[list[Any]]
-
-_PLAIN = {str, float, int}
-_CELL_WITH_VALUE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
-_SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,10})<""")
 
 
 @dataclass(frozen=True)
@@ -48,7 +35,7 @@ class Workbook:
     """None for an .xls."""
     sheets: Sequence[str]
     position: int
-    rows: Rows
+    rows: Cells
     layout: Layout
     max_cells: int
 
@@ -88,7 +75,7 @@ class Workbook:
             edits += [(row, at, cell, False) for row, cell in cells if cell is not None]
         if self.package is not None and not edits:
             return self.content
-        with _reading():
+        with reading_workbook():
             if self.package is None:
                 return self._converted(edits)
             self.package.edit(self.position, edits)
@@ -139,14 +126,14 @@ class Workbook:
             if position == self.position:
                 package.edit(position, [*_edits(self.rows), *fills])
             elif sheet.typ == SheetTypeEnum.WorkSheet:
-                package.edit(position, _edits(_rows(workbook, sheet.name, self.max_cells)))
+                package.edit(position, _edits(sheet_cells(workbook, sheet.name, self.max_cells)))
         return package.save()
 
 
 def read_workbook(
     content: bytes, options: ReadOptions, max_cells: int, max_bytes: int
 ) -> tuple[Grid, Workbook]:
-    with _reading():
+    with reading_workbook():
         package = Package(content, max_bytes) if content.startswith(XLSX) else None
         if package is not None and "xl/workbook.xml" not in package.parts:
             raise UnknownFormatError(
@@ -155,9 +142,9 @@ def read_workbook(
             )
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = workbook.sheet_names
-        position, rows = _first_table(workbook, package, options.sheet, max_cells, max_bytes)
+        position, rows = first_table(workbook, package, options.sheet, max_cells, max_bytes)
         formulas = [] if package is None else package.formulas(position)
-    grid, layout = read_table(SheetRows([_as_labels(row) for row in rows]), options, max_cells)
+    grid, layout = read_table(SheetRows([as_labels(row) for row in rows]), options, max_cells)
     if formulas:
         row_of = {at: row for row, at in enumerate(layout.rows)}
         column_of = {at: column for column, at in enumerate(layout.columns)}
@@ -172,109 +159,7 @@ def read_workbook(
     return grid, Workbook(content, package, sheets, position, rows, layout, max_cells)
 
 
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except PasswordError:
-        raise InvalidInputError("invalid_file", "The workbook has a password. Save it without one.") from None
-    except BaseException as error:
-        damage = (CalamineError, zlib.error, OSError, EOFError, RuntimeError, AttributeError, *Package.ERRORS)
-        # A panic in calamine's Rust is a BaseException whose class cannot be imported.
-        if not isinstance(error, damage) and type(error).__name__ != "PanicException":
-            raise
-        raise InvalidInputError(
-            "invalid_file", "The workbook is damaged or cut short. Save it again."
-        ) from None
-
-
-def _first_table(
-    workbook: CalamineWorkbook,
-    package: Package | None,
-    wanted: str | int | None,
-    max_cells: int,
-    max_bytes: int,
-) -> tuple[int, Rows]:
-    """The first sheet with numbers in several rows, past any cover; failing that, the first with a cell."""
-    first = None
-    for position in _choose(workbook, wanted):
-        if package is not None:
-            _check_extent(package, position, max_cells, max_bytes)
-        rows = _rows(workbook, workbook.sheet_names[position], max_cells)
-        if sum(not np.isnan([any_number(cell) for cell in row[:50]]).all() for row in rows[:50]) >= 2:
-            return position, rows
-        if rows and first is None:
-            first = position, rows
-    if first is None:
-        raise no_rows()
-    return first
-
-
-def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:
-    """The sheets to try, in order."""
-    names = workbook.sheet_names
-    if wanted is None:
-        sheets = [
-            (at, sheet)
-            for at, sheet in enumerate(workbook.sheets_metadata)
-            if sheet.typ == SheetTypeEnum.WorkSheet
-        ]
-        return [
-            at for at, sheet in sorted(sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible)
-        ]
-    if wanted in names or wanted in range(len(names)):
-        return [names.index(wanted) if isinstance(wanted, str) else wanted]
-    detail = f"The workbook has no such sheet. It has {', '.join(map(shown, names[:20]))}."
-    remedies = [Remedy(f"Read {shown(name)}", {"read": {"sheet": name[:60]}}) for name in names[:20]]
-    raise InvalidInputError("unknown_sheet", detail, [Place("No such sheet.", field="read.sheet")], remedies)
-
-
-def _check_extent(package: Package, position: int, max_cells: int, max_bytes: int) -> None:
-    """calamine allocates the whole rectangle around the cells, and a copy of a shared string for each use."""
-    xml = package.parts[package.sheet_part(position)]
-    letters, height = {b"A"}, 0
-    for start in range(0, len(xml), 1 << 22):
-        found = _CELL_WITH_VALUE.findall(xml, start, start + (1 << 22) + 1000)
-        if found:
-            columns, rows = zip(*found, strict=True)
-            letters.update(columns)
-            height = max(height, *map(int, set(rows)))
-        check_cells(
-            height * max(column_index_from_string(name.decode()) for name in letters),
-            max_cells,
-            "The sheet spans",
-        )
-    shared = package.parts.get("xl/sharedStrings.xml", b"")
-    lengths = list(map(len, re.split(rb"<(?:\w+:)?si[ >/]", shared)[1:]))
-    if max(lengths, default=0) * xml.count(b"v>") > max_bytes:
-        uses = (int(match[1]) for match in _SHARED_STRING.finditer(xml))
-        check_unpacked(sum(lengths[use] for use in uses), max_bytes)
-
-
-def _rows(workbook: CalamineWorkbook, name: str, max_cells: int) -> Rows:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    if sheet.end is None:
-        return []
-    check_cells((sheet.end[0] + 1) * (sheet.end[1] + 1), max_cells, "The sheet spans")
-    return list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
-
-
-def _as_labels(row: list[Any]) -> list[Any]:
-    return (
-        row
-        if set(map(type, row)) <= _PLAIN
-        else [cell if type(cell) in _PLAIN else _text(cell) for cell in row]
-    )
-
-
-def _text(cell: Any) -> str:
-    """A boolean as text too, since in a dict Python takes True for 1."""
-    if isinstance(cell, CellError):
-        return cell.value
-    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
-
-
-def _edits(rows: Rows, top: int = 0) -> Iterator[Edit]:
+def _edits(rows: Cells, top: int = 0) -> Iterator[Edit]:
     for at, row in enumerate(rows, start=top):
         for column, cell in enumerate(row):
             if cell != "":

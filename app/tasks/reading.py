@@ -7,7 +7,7 @@ from app.core.method import Parameters, Standardize
 from app.core.notices import Notice
 from app.tables.grid import Grid, check_cells, shown
 from app.tables.inference import infer_schema
-from app.tables.kinds import rows_have_own_units
+from app.tables.kinds import have_lookalikes, rows_have_own_units
 from app.tables.markers import refuse_codes
 from app.tables.options import TableOptions
 from app.tables.table import Table, apply_schema
@@ -29,6 +29,11 @@ def type_table(grid: Grid, options: TableOptions, keep_sign: bool = False) -> Ta
     ):
         message = "In these columns a word such as NA was taken for a label. `missing_values` overrules that."
         notices.append(Notice("marker_kept_as_label", message, columns=kept))
+    if alike := tuple(at for at, keys in table.schema.label_codes.items() if have_lookalikes(keys)):
+        message = (
+            "Some labels differ only in letter case or punctuation. They were taken as different labels."
+        )
+        notices.append(Notice("similar_labels", message, columns=alike))
     return replace(table, notices=tuple(notices))
 
 

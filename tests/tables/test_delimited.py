@@ -48,7 +48,7 @@ DIALECTS = {
     "totals": lambda text: text + "Total,6001.5,\n",
     "source line": lambda text: text + "\nSource: our shop\n",
     "code fence": lambda text: f"```csv\n{text}```\n",
-    "empty rows": lambda text: text.replace("b\n", "b\n\n,,\n") + ",,\n\n",
+    "empty rows": lambda text: text.replace("b\n", "b\n\n") + ",,\n\n",
     "empty columns": lambda text: "," + text.replace("\n", ",,\n,")[:-1],
     "no header": lambda text: text.partition("\n")[2],
 }
@@ -190,6 +190,7 @@ def test_an_ambiguous_file_offers_remedies_that_settle_it(text, code, readings):
         ('"a" "b"\n"1" 5 NA\n"2" 7 3\n', ["", "a", "b"]),
         ('"","colour"\n"1","red"\n"2","red"\n', ["", "colour"]),
         ('"mpg"\t"cyl"\n"Mazda RX4"\t21\t6\n"Valiant"\tNA\t6\n', ["", "mpg", "cyl"]),
+        ("# x y\n1.5 2\n2 nan\n", ["x", "y"]),
         ("Na,K\n1,2\n3,\n", ["Na", "K"]),
         ("colour,shape\nred,round\nred,\n", ["colour", "shape"]),
         ("a,a\n1,2\n3,\n", ["a", "a"]),
@@ -201,6 +202,18 @@ def test_the_header_is_found(text, names):
 
 def test_an_empty_line_in_a_lone_column_is_a_gap():
     assert upload("x\n4\n\n8\n\n").body == b"x\n4\n6\n8\n\n"
+
+
+def test_bare_delimiters_are_a_record_unless_every_record_has_a_key():
+    reply = upload("a,b\n1,2\n,\n3,6\n,\n")
+    assert (reply.body, "no_evidence" in reply.notice_codes) == (b"a,b\n1,2\n2,4\n3,6\n,\n", True)
+    for spaced in (b"id,b\n1,2\n,\n3,6\n", b"name,b\nx,2\n,\ny,6\n"):
+        assert upload(spaced).body == spaced
+
+
+def test_a_sparse_first_or_last_record_is_not_taken_for_units_or_a_note():
+    assert upload("name,x\nAnn Lee,1\nBo Ray,3\n\nDi Prince,\n", MEAN).body.endswith(b"Di Prince,2\n")
+    assert place(refusal(upload, "x,y,z\nA,ND,low\nB,1,2\nC,3,4\n")) == (0, 1)
 
 
 def test_rows_that_all_drop_their_empty_ends_are_filled():

@@ -67,6 +67,12 @@ def test_numbers_labels_and_booleans_predict_each_other():
     assert kind["error_rate"] < kind["mode_error_rate"]
 
 
+def test_labels_that_look_alike_stay_apart_with_a_notice():
+    rows = [[1, "AA"], [2, "Aa"], [1, "AA"], [2, "Aa"], [2, _]]
+    reply = fill(rows, method={"name": "knn", "k": 1})
+    assert (reply["data"][4][1], "similar_labels" in codes(reply)) == ("Aa", True)
+
+
 def test_numbers_typed_as_a_category_get_one_of_their_values():
     rows = [[x, 10 if x < 10 else 30] for x in range(20)] + [[9.4, _]]
     assert fill(rows, column_options={"1": {"type": "category"}})["data"][-1][1] in (10, 30)
@@ -121,6 +127,8 @@ def test_categories_take_no_part_when_rows_are_standardized():
         ("Sample Number", "1 2 3 1", "passthrough"),
         ("Number of rooms", "1 2 3 4", "integer"),
         ("NO", "12 NA 30 14", "integer"),
+        ("code", "007 NA 010 007", "passthrough"),
+        ("Phone calls", "3 1 4 1", "integer"),
         ("acid", "1 2 3 4", "integer"),
         ("index", "1.5 2.5 3 4", "number"),
         ("price", "$1.50 $2 $3.25 $4", "number"),

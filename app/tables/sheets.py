@@ -1,0 +1,132 @@
+"""Choosing a workbook's sheet and reading its cells, within the limits."""
+
+import datetime
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from openpyxl.utils.cell import column_index_from_string
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from app.core.errors import InvalidInputError, Place, Remedy
+from app.tables.grid import check_cells, check_unpacked, no_rows, shown
+from app.tables.numerals import any_number
+from app.tables.xlsx import Package
+
+Cells = list[list[Any]]
+
+_PLAIN = {str, float, int}
+_CELL_WITH_VALUE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
+_SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,10})<""")
+
+
+@contextmanager
+def reading_workbook() -> Iterator[None]:
+    try:
+        yield
+    except PasswordError:
+        raise InvalidInputError("invalid_file", "The workbook has a password. Save it without one.") from None
+    except BaseException as error:
+        damage = (CalamineError, zlib.error, OSError, EOFError, RuntimeError, AttributeError, *Package.ERRORS)
+        # A panic in calamine's Rust is a BaseException whose class cannot be imported.
+        if not isinstance(error, damage) and type(error).__name__ != "PanicException":
+            raise
+        raise InvalidInputError(
+            "invalid_file", "The workbook is damaged or cut short. Save it again."
+        ) from None
+
+
+def first_table(
+    workbook: CalamineWorkbook,
+    package: Package | None,
+    wanted: str | int | None,
+    max_cells: int,
+    max_bytes: int,
+) -> tuple[int, Cells]:
+    """The first sheet with numbers in several rows, past any cover; failing that, the first with a cell."""
+    first = None
+    for position in _choose(workbook, wanted):
+        if package is not None:
+            _check_extent(package, position, max_cells, max_bytes)
+        rows = sheet_cells(workbook, workbook.sheet_names[position], max_cells)
+        if sum(not np.isnan([any_number(cell) for cell in row[:50]]).all() for row in rows[:50]) >= 2:
+            return position, rows
+        if rows and first is None:
+            first = position, rows
+    if first is None:
+        raise no_rows()
+    return first
+
+
+def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:
+    """The sheets to try, in order."""
+    names = workbook.sheet_names
+    if wanted is None:
+        sheets = [
+            (at, sheet)
+            for at, sheet in enumerate(workbook.sheets_metadata)
+            if sheet.typ == SheetTypeEnum.WorkSheet
+        ]
+        return [
+            at for at, sheet in sorted(sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible)
+        ]
+    if wanted in names or wanted in range(len(names)):
+        return [names.index(wanted) if isinstance(wanted, str) else wanted]
+    detail = f"The workbook has no such sheet. It has {', '.join(map(shown, names[:20]))}."
+    remedies = [Remedy(f"Read {shown(name)}", {"read": {"sheet": name[:60]}}) for name in names[:20]]
+    raise InvalidInputError("unknown_sheet", detail, [Place("No such sheet.", field="read.sheet")], remedies)
+
+
+def _check_extent(package: Package, position: int, max_cells: int, max_bytes: int) -> None:
+    """calamine allocates the whole rectangle around the cells, and a copy of a shared string for each use."""
+    xml = package.parts[package.sheet_part(position)]
+    letters, height = {b"A"}, 0
+    for start in range(0, len(xml), 1 << 22):
+        found = _CELL_WITH_VALUE.findall(xml, start, start + (1 << 22) + 1000)
+        if found:
+            columns, rows = zip(*found, strict=True)
+            letters.update(columns)
+            height = max(height, *map(int, set(rows)))
+        check_cells(
+            height * max(column_index_from_string(name.decode()) for name in letters),
+            max_cells,
+            "The sheet spans",
+        )
+    shared = package.parts.get("xl/sharedStrings.xml", b"")
+    lengths = list(map(len, re.split(rb"<(?:\w+:)?si[ >/]", shared)[1:]))
+    if max(lengths, default=0) * xml.count(b"v>") > max_bytes:
+        uses = (int(match[1]) for match in _SHARED_STRING.finditer(xml))
+        check_unpacked(sum(lengths[use] for use in uses), max_bytes)
+
+
+def sheet_cells(workbook: CalamineWorkbook, name: str, max_cells: int) -> Cells:
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+    if sheet.end is None:
+        return []
+    check_cells((sheet.end[0] + 1) * (sheet.end[1] + 1), max_cells, "The sheet spans")
+    return list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+
+
+def as_labels(row: list[Any]) -> list[Any]:
+    return (
+        row
+        if set(map(type, row)) <= _PLAIN
+        else [cell if type(cell) in _PLAIN else _text(cell) for cell in row]
+    )
+
+
+def _text(cell: Any) -> str:
+    """A boolean as text too, since in a dict Python takes True for 1."""
+    if isinstance(cell, CellError):
+        return cell.value
+    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
