@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from app.core.imputer import Extras
 from app.core.lowrank import fitting
+from app.core.lowrank.model import FactorModel
 from app.core.lowrank.svd import Decomposer, shrink_by
 from tests.core.filling import codes, extend, fill, fit, gap_rmse, low_rank
 
@@ -124,6 +125,11 @@ def test_optspace_never_goes_uphill(given):
     report = fit(low_rank(100, 80, 5, noise=0.3, missing=0.5)[1] + 6, "optspace", **given).report
     assert report.details["errors"] == list(report.error_curve) == sorted(report.error_curve, reverse=True)
     assert report.error_curve[-1] < report.error_curve[0]
+
+
+def test_a_model_whose_factors_could_overflow_is_refused():
+    with pytest.raises(ValueError, match="singular vectors"):
+        FactorModel(np.full((3, 2), 1e200), np.zeros(2), np.zeros(3))
 
 
 def test_usvt_follows_eta_and_clips_on_both_sides():

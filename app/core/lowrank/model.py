@@ -12,6 +12,8 @@ from app.core.runtime import Runtime, blocks
 BLOCK_CELLS = 1 << 20
 # Gives a row with fewer known cells than factors its least-norm solution.
 LEAST_RIDGE = 1e-11
+# It would be 1, but for the rounding in the weakest factors.
+LARGEST_LOADING = 100
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class FactorModel:
     """The penalty on each squared coefficient that shrinks a new row as the fit shrank its own."""
     centre: Annotated[Floats, Axes("columns")]
     """What the factors are added to."""
+
+    def __post_init__(self) -> None:
+        columns, rank = self.basis.shape
+        if rank > columns or np.abs(self.basis).max(initial=0.0) > LARGEST_LOADING:
+            raise ValueError("its factors are not singular vectors")
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
         values = self.centre + regress(rows - self.centre, self.basis, self.ridge, runtime) @ self.basis.T
@@ -34,7 +41,7 @@ def regress(rows: Floats, basis: Floats, ridge: Floats, runtime: Runtime) -> Flo
     # With few factors, all the normal equations of a block are one matrix product.
     few = columns * rank**2 <= BLOCK_CELLS and len(rows) > rank
     pairs = (basis[:, :, None] * basis[:, None, :]).reshape(columns, rank**2) if few else None
-    penalty = np.diag(np.maximum(ridge, LEAST_RIDGE))
+    penalty = np.diag(np.maximum(ridge, LEAST_RIDGE * (basis**2).sum(axis=0).max(initial=1.0)))
     coefficients = np.empty((len(rows), rank))
     for block in blocks(len(rows), BLOCK_CELLS // max(columns, rank**2 if few else columns * rank)):
         known = ~np.isnan(rows[block])
