@@ -37,8 +37,9 @@ class _Budget:
     seconds: float
 
 
-# Handing work to a thread and back costs more than one row's fill, and more than the loop loses by doing it.
-_ON_THE_LOOP = _Budget(cells=2**9, seconds=0.002)
+# Handing work to a thread and back costs more than a row's fill. And a thread, too, may keep the GIL from
+# the loop for 5 ms.
+_ON_THE_LOOP = _Budget(cells=2**9, seconds=0.005)
 _ON_A_THREAD = _Budget(cells=2**15, seconds=0.1)
 _THREADS = 4
 
@@ -121,7 +122,7 @@ class QuickFills:
                 if model_id not in self._cache:
                     model = await asyncio.to_thread(lambda: load_model(self._models.blob(owner, model_id)))
                     self._cache[model_id] = _Cached(
-                        model, owner, max(size, self._cache.maxsize // _MOST_MODELS), asked_at
+                        model, owner, max(size, int(self._cache.maxsize) // _MOST_MODELS), asked_at
                     )
         cached = self._cache[model_id]
         cached.seen_at = asked_at
