@@ -5,92 +5,21 @@ model draws just as a fresh one does.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated
 
 import numpy as np
 from scipy.special import ndtr
 
-from app.core.arrays import Axes, Floats, Indices, Mask, Singles
-from app.core.holdout import own_stream
-from app.core.runtime import Runtime, blocks
+from app.core.arrays import Floats, Indices, Mask
+from app.core.factors import Sample, in_deviations
+from app.core.runtime import Runtime
 from app.core.uncertainty import Calibration
 
-SAMPLE_ROWS = 2000
-SAMPLE_CELLS = 400_000
-MOST_FACTORS = 24
 # With fewer hidden cells than this, a column takes the shape of its noise from the whole table.
 OWN_SHAPE_CELLS = 40
-_LEAST_VARIANCE = 1e-3
-_BLOCK_CELLS = 2_000_000
+# A tuned smoother trades bias against variance, so its error is about twice a regression's in the square.
+RELATION_ERROR = 2**0.5
 # Apart from the stream of the bare seed, with which the caller may have made the data.
 _STREAM = 2
-
-
-@dataclass(frozen=True)
-class Factors:
-    loadings: Floats
-    """(columns, factors)"""
-    own_variance: Floats
-    """(columns,) What the factors leave."""
-    whitening: Floats
-    """(columns, factors) From a row to its principal components, each of variance 1."""
-    relation_roots: Floats
-    """(columns, terms, terms) Roots of the covariance of each column's regression on `terms`."""
-
-    def terms(self, completed: Floats) -> Floats:
-        return _terms(completed, self.whitening)
-
-    def roots(self, gaps: Mask) -> Floats:
-        """(rows, factors, factors) Roots of the factors' covariance, given each row's known cells."""
-        weighted = (~gaps / self.own_variance)[:, None, :] * self.loadings.T
-        return _inverse_roots(weighted @ self.loadings + np.eye(self.loadings.shape[1]))
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Completed training rows, centred, in units of each column's deviation."""
-
-    centre: Annotated[Floats, Axes("columns")]
-    rows: Annotated[Singles, Axes("sampled columns")]
-    known: Annotated[Mask, Axes("sampled columns")]
-    known_counts: Annotated[Floats, Axes("columns")]
-    """In the whole table."""
-
-    def __post_init__(self) -> None:
-        if not self.rows.size or self.known_counts.min() < 1:
-            raise ValueError("the sample of training rows is empty")
-
-    @cached_property
-    def factors(self) -> Factors:
-        """Probabilistic PCA, which with one factor fewer than columns is the full covariance."""
-        rows = self.rows.astype(np.float64)
-        _, singular, directions = np.linalg.svd(rows / np.sqrt(len(rows)), full_matrices=False)
-        count = max(min(MOST_FACTORS, rows.shape[1] - 1, len(rows) // 4), 1)
-        variances, directions = singular[:count] ** 2, directions[:count].T
-        rest = (singular[count:] ** 2).sum() / max(rows.shape[1] - count, 1)
-        loadings = directions * np.sqrt(np.maximum(variances - rest, 0))
-        own_variance = np.maximum((rows**2).mean(axis=0) - (loadings**2).sum(axis=1), _LEAST_VARIANCE)
-
-        whitening = directions / np.sqrt(variances + _LEAST_VARIANCE)
-        terms = _terms(rows, whitening)
-        weights = self.known * (self.known_counts / np.maximum(self.known.sum(axis=0), 1))
-        grams = np.tensordot(weights.T, terms[:, :, None] * terms[:, None, :], 1) + np.eye(count + 1)
-        return Factors(loadings, own_variance, whitening, _inverse_roots(grams))
-
-
-def sample_rows(standardized: Floats, estimates: Floats, deviation: Floats, seed: int) -> Sample:
-    count, width = standardized.shape
-    most = min(SAMPLE_ROWS, max(SAMPLE_CELLS // width, 4 * MOST_FACTORS))
-    chosen = slice(None) if count <= most else own_stream(seed).choice(count, most, replace=False)
-    rows = standardized[chosen]
-    known = ~np.isnan(rows)
-    completed = np.where(known, rows, estimates[chosen])
-    centre = completed.mean(axis=0)
-    known_counts = np.maximum(known.sum(axis=0) * (count / len(rows)), 1.0)
-    return Sample(
-        centre, _in_deviations(completed, centre, deviation).astype(np.float32), known, known_counts
-    )
 
 
 @dataclass(frozen=True)
@@ -125,7 +54,7 @@ def draw_errors(
     ]
     # One seed gives every call the same parameters, but other rows get other noise.
     random = np.random.default_rng([seed, _STREAM])
-    standard = random.normal(size=(count, *factors.relation_roots.shape[:2]))
+    standard = random.normal(scale=RELATION_ERROR, size=(count, *factors.relation_roots.shape[:2]))
     relations = np.einsum("jkl,djl->dkj", factors.relation_roots, standard)
     freedom = np.maximum(np.minimum(shapes.sizes, sample.known_counts), 3)
     inflation = np.sqrt(freedom / random.chisquare(freedom, (count, 1, columns)))
@@ -133,16 +62,14 @@ def draw_errors(
 
     drawn = np.zeros((count, *gaps.where.shape))
     incomplete = np.flatnonzero(gaps.where.any(axis=1))
-    for block in blocks(
-        len(incomplete), _BLOCK_CELLS // (columns * (count + MOST_FACTORS) + MOST_FACTORS**2)
-    ):
+    for block in factors.row_blocks(len(incomplete), count):
         rows = incomplete[block]
-        reach = factors.loadings @ factors.roots(gaps.where[rows])
+        reach = factors.reach(gaps.where[rows])
         shared = reach @ random.normal(size=(len(rows), reach.shape[2], count))
         noise = shared.transpose(2, 0, 1) + np.sqrt(factors.own_variance) * random.normal(
             size=(count, len(rows), columns)
         )
-        completed = _in_deviations(gaps.completed[rows], sample.centre, calibration.deviation)
+        completed = in_deviations(gaps.completed[rows], sample.centre, calibration.deviation)
         drift = factors.terms(completed) @ relations
 
         errors = shapes.apply(noise / np.sqrt((reach**2).sum(axis=2) + factors.own_variance))
@@ -203,17 +130,3 @@ class _NoiseShapes:
 
 def _quantiles(ordered: Floats, ranks: Floats) -> Floats:
     return np.asarray(np.interp(ranks * len(ordered) - 0.5, np.arange(len(ordered)), ordered))
-
-
-def _in_deviations(rows: Floats, centre: Floats, deviation: Floats) -> Floats:
-    return np.nan_to_num((rows - centre) / np.where(deviation > 0, deviation, 1.0)).clip(-1e6, 1e6)
-
-
-def _terms(rows: Floats, whitening: Floats) -> Floats:
-    """A constant, and the principal components."""
-    return np.hstack([np.ones((len(rows), 1)), rows @ whitening])
-
-
-def _inverse_roots(matrices: Floats) -> Floats:
-    """Each R such that R R' is the inverse of the matrix."""
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrices)).swapaxes(1, 2))

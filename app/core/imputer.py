@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Mask
-from app.core.draws import Gaps, Sample, draw_errors, sample_rows
+from app.core.draws import Gaps, draw_errors
 from app.core.errors import InvalidInputError, Place
 from app.core.evidence import Evidence, find_evidence
+from app.core.factors import Sample, sample_rows
 from app.core.method import Context, Estimate, Method, Model, Parameters, Report
 from app.core.notices import Notice
 from app.core.quality import Quality, measure_quality
@@ -123,12 +124,12 @@ class Imputer:
                 raise _cannot_calibrate()
             notices += self.calibration.notices(extras.coverage)
             scale = self.calibration.scale(batch.gaps, estimate.spread, unsupported)
-            around = Units(fills, batch.units.scale)
-            numbers = _numbers(self.groups[self.used])
+            if self.sample is not None:
+                self.sample.widen(scale, batch.gaps, self.calibration.deviation, runtime.between(0, 0.3))
+            around, groups = Units(fills, batch.units.scale), self.groups[self.used]
             if extras.coverage is not None:
-                reach = np.where(
-                    batch.gaps & numbers, self.calibration.reach(extras.coverage) * scale, np.nan
-                )
+                reach = self.calibration.reach(extras.coverage) * scale
+                reach[~(batch.gaps & _numbers(groups))] = np.nan
                 intervals = self._widen(around.restore(np.stack([-reach, reach])))
             if extras.draws and self.sample is not None:
                 completed = np.where(batch.gaps, estimate.values, batch.standardized)
@@ -136,13 +137,13 @@ class Imputer:
                 errors = draw_errors(
                     self.sample,
                     self.calibration,
-                    self.groups[self.used],
+                    groups,
                     gaps,
                     extras.draws,
                     extras.seed,
-                    runtime,
+                    runtime.between(0.3, 1),
                 )
-                draws = self._complete(np.where(numbers, around.restore(errors), errors), rows)
+                draws = self._complete(np.where(_numbers(groups), around.restore(errors), errors), rows)
         levels = None if levels is None else self._widen(levels)
         return Filled(self._complete(fills, rows), tuple(notices), levels, intervals, draws)
 
@@ -204,6 +205,7 @@ def impute(problem: Problem, runtime: Runtime) -> Imputation:
     report, held_out = fit.report, fit.held_out
     if held_out is None and extras.coverage is not None:
         held_out = hold_out(method.fit, standardized, report.parameters, replace(context, runtime=drawing))
+        drawing = drawing.between(1, 1)
 
     notices = list(report.notices)
     if report.converged is False:

@@ -53,6 +53,15 @@ def test_intervals_widen_as_a_row_knows_less(name):
     assert widths[2] == pytest.approx(2 * 1.645, rel=0.2)
 
 
+def test_intervals_cover_related_columns_that_are_always_missing_together():
+    random = np.random.default_rng(0)
+    truth = random.normal(size=(2000, 2)).repeat(2, axis=1) + 0.2 * random.normal(size=(2000, 4))
+    hidden = np.zeros(truth.shape, dtype=bool)
+    hidden[:400, :2] = True
+    intervals = fill(np.where(hidden, np.nan, truth), coverage=0.9).filled.intervals
+    assert 0.85 < covered(intervals, truth, hidden) < 0.95
+
+
 def test_a_method_that_hid_no_cells_is_calibrated_on_request_or_refuses():
     case = hide(curved_table(500, 10), 0.2)
     fixed = {"name": "svd_impute", "parameters": {"rank": 4}}
@@ -156,5 +165,6 @@ def test_categories_are_drawn_with_their_chances_and_in_step_with_numbers():
     assert np.isnan(filled.intervals[..., :3]).all()
     drawn = filled.draws[:, :300].reshape(-1, 5)
     np.testing.assert_array_equal(np.sort(drawn[:, :3]), [[0, 0, 1]] * len(drawn))
-    np.testing.assert_allclose(drawn[:, :3].mean(axis=0), [0.6, 0.3, 0.1], atol=0.06)
+    chances = filled.values[:300, :3].mean(axis=0)
+    np.testing.assert_allclose(drawn[:, :3].mean(axis=0), chances / chances.sum(), atol=0.04)
     assert np.corrcoef(drawn[:, 0], drawn[:, 3])[0, 1] > 0.5
