@@ -39,7 +39,7 @@ def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[ob
     counts = not name or name.startswith("__index_level_") or _COUNTER_WORDS.intersection(words[-1:])
     if not counts:
         return None
-    mostly_counts_up = 2 * np.count_nonzero(np.diff(column) == 1) >= len(column)
+    mostly_counts_up = 2 * np.count_nonzero(column[1:] == column[:-1] + 1) >= len(column)
     never_repeats = len(np.unique(column[~np.isnan(column)])) == len(column)
     return "id" if mostly_counts_up or never_repeats or has_leading_zeros(cells()) else None
 

@@ -50,11 +50,12 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
     if len(offered) == len(words) <= _OFFERED_WORDS:
         label = f"Treat {', '.join(map(shown, offered))} as missing"
         remedies.insert(0, Remedy(label, {"missing_values": [*(schema.missing_values or ()), *offered]}))
+    units = " If that row holds units, remove it." if grid.is_file and not wrong[1:].any() else ""
     raise InvalidInputError(
         "not_a_number",
         f"Column {shown(name)} holds numbers, but {grid.locate(int(wrong.argmax()))} has something else "
         f"({words.total():,} in all). Correct such cells, name them in `missing_values`, or give the column "
-        "another `type` in `column_options`.",
+        f"another `type` in `column_options`.{units}",
         grid.places(wrong, "This is not a number", index),
         remedies,
     )
