@@ -113,7 +113,7 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
     model = PyramidModel(scaling, training.scales, blend)
     # In the donors' order, so that one row after another reads the same leaves.
     order = np.argsort(training.slots)
-    incomplete = order[np.isnan(rows).any(axis=1)[order]]
+    incomplete = order[np.asarray(np.isnan(rows).any(axis=1))[order]]
     rows = rows[incomplete]
     receivers = training.receivers(rows, np.isnan(rows), incomplete)
     return Fit(
@@ -140,7 +140,9 @@ def _rehearse(
         estimates, doubts = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
         origins, columns = probes.places()
         order = np.lexsort((columns, origins))
-        rounds.append([array[..., order] for array in (estimates, doubts, probes.truth, origins, columns)])
+        supported = np.repeat(~np.isnan(probes.rows).all(axis=1), probes.asked.sum(axis=1))
+        fields = estimates, doubts, probes.truth, origins, columns, supported
+        rounds.append([array[..., order] for array in fields])
     return training, HiddenCells(*(np.concatenate(arrays, axis=-1) for arrays in zip(*rounds, strict=True)))
 
 
@@ -165,8 +167,8 @@ METHOD = Method(
     PyramidParameters,
     fit,
     PyramidModel,
-    summary="Our extension of the two-directional Laplacian pyramid: a linear level, kernels of halving width "
-    "over rows and columns, and a learned metric for each column, blended on hidden cells.",
+    summary="Our extension of the two-directional Laplacian pyramid: a linear level, kernels of halving "
+    "width over rows and columns, and a learned metric for each column, blended on hidden cells.",
     when_to_pick="The default: for any table whose rows are comparable records.",
     model_bytes=_model_bytes,
     level_count=lambda _: LAST_SCALE + 1,

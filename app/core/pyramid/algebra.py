@@ -7,7 +7,10 @@ from app.core.compiled import helper
 from app.core.pyramid.lanes import (
     LANES,
     below,
+    bits_below,
+    count_bits,
     count_from,
+    greater,
     least,
     lesser,
     load,
@@ -72,28 +75,29 @@ def pick_least(distances: Singles, blocks: int, wanted: int, picked: Indices) ->
     for block in range(blocks):
         here = load(distances, (block, 0))
         lowest = lesser(lowest, here)
-        highest = lesser(highest, 0 - here * below(here, FAR / 2))
-    low, high = np.float32(max(least(lowest), 1e-20)), np.float32(-1.001 * least(highest) + 1e-20)
+        highest = greater(highest, here * below(here, FAR / 2))
+    # Where each lane has a distance, LANES of them stay under the greatest of the lanes' least.
+    ceiling = -least(0 - lowest)
+    if wanted > LANES or ceiling > FAR / 2:
+        ceiling = -least(0 - highest)
+    low, high = np.float32(max(least(lowest), 1e-20)), np.float32(1.001 * ceiling + 1e-20)
     # Counting is far cheaper than sorting, so bisect for a bound that just `wanted` stay under.
     for _ in range(32):
         middle = np.sqrt(low) * np.sqrt(high)
-        under = repeat(0)
+        under = 0
         for block in range(blocks):
-            under += below(load(distances, (block, 0)), middle)
-        if total(under) < wanted:
-            low = middle
-        else:
-            high = middle
-            if total(under) == wanted:
-                low = middle
-                break
-    count = 0
+            under += count_bits(bits_below(load(distances, (block, 0)), middle))
+        low, high = (middle if under <= wanted else low), (middle if under >= wanted else high)
+        if high <= low * np.float32(1.000001):
+            break
     # Those under `low` are all in; ties up to `high` take what room is left.
-    for start, stop in ((np.float32(-1), low), (low, high)):
+    count, start = 0, np.float32(-1)
+    for stop in (low, high):
         for block in range(blocks if count < wanted else 0):
-            if total(below(load(distances, (block, 0)), stop)) > 0:
-                for lane in range(LANES):
-                    if count < wanted:
-                        picked[count] = block * LANES + lane
-                        count += (start <= distances[block, lane]) & (distances[block, lane] < stop)
+            here = load(distances, (block, 0))
+            bits = bits_below(here, stop) & ~bits_below(here, start)
+            while bits and count < wanted:
+                picked[count] = block * LANES + count_bits((bits - 1) & ~bits)
+                count, bits = count + 1, bits & (bits - 1)
+        start = stop
     return count

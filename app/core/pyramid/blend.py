@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 from scipy.optimize import nnls
 
-from app.core.arrays import Axes, Floats, Indices, Singles
+from app.core.arrays import Axes, Floats, Indices, Mask, Singles
 from app.core.pyramid.scales import ESTIMATES, PRIOR_WEIGHT, SCALE_OF
 
 FOLDS = 5
 # The prior weights count as this many hidden cells.
-PRIOR_CELLS = 15
+PRIOR_CELLS = 25
 # Errors past this many times the typical one count linearly.
 HUBER = 4
 # The fills are the column means until they explain the hidden cells by this many standard errors.
@@ -42,6 +42,8 @@ class HiddenCells:
     truth: Floats
     rows: Indices
     columns: Indices
+    supported: Mask
+    """False where the probe had no known cell left. Such a gap gets the column mean whatever the blend."""
 
 
 def column_means(last_scale: int) -> Blend:
@@ -51,7 +53,8 @@ def column_means(last_scale: int) -> Blend:
 
 def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blend, Floats]:
     """The blend, and (scales, cells) of its cross-validated estimates. `units` weighs each cell's error."""
-    estimates, truth = hidden.estimates.astype(np.float64), hidden.truth
+    estimates = hidden.estimates.astype(np.float64) * hidden.supported
+    truth = hidden.truth * hidden.supported
     errors = np.abs(estimates - truth)
     best = errors[np.log1p(errors**2).sum(axis=1).argmin()]
     trust = np.minimum(1, HUBER * np.sqrt(np.mean(best**2)) / (best + 1e-12) + 1e-9)
@@ -70,10 +73,10 @@ def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blen
 
     kept = _significant_share(validated, truth, trust)[:, None]
     validated *= kept
-    stopping_scale = int(np.argmin((((validated - truth) * units) ** 2).sum(axis=1)))
+    stopping_scale = int(np.argmin((((validated - hidden.truth) * units) ** 2).sum(axis=1)))
     signs = _signs_of_error(hidden.estimates, hidden.doubts)
     return Blend(
-        weights * kept, stopping_scale, _fit_spread(signs, validated[stopping_scale] - truth)
+        weights * kept, stopping_scale, _fit_spread(signs, validated[stopping_scale] - hidden.truth)
     ), validated
 
 

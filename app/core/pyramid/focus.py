@@ -93,7 +93,7 @@ def _profiles(completed: Singles) -> Singles:
     damped = rows / np.sqrt((rows**2).mean(axis=1, keepdims=True) + np.float32(0.5))
     profiles = np.stack([damped.T, np.abs(rows.T).clip(max=3)])
     profiles -= profiles.mean(axis=2, keepdims=True)
-    return profiles / (np.linalg.norm(profiles, axis=2, keepdims=True) + np.float32(1e-6))
+    return np.asarray(profiles / (np.linalg.norm(profiles, axis=2, keepdims=True) + np.float32(1e-6)))
 
 
 def _strength(profiles: Singles, targets: slice) -> Singles:

@@ -1,4 +1,4 @@
-"""The focused levels: for each gap, kernels over the donors that know its column, in that column's own metric.
+"""The focused levels: for each gap, kernels over the donors that know its column, in that column's metric.
 
 The metric compares the most related columns in three ways: the squared difference, its fourth root, which
 forgives a few large differences, and whether the cells differ at all, which finds copies, grids and codes.

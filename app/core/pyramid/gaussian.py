@@ -46,32 +46,69 @@ class Moments:
 
     @classmethod
     def start(cls, rows: Singles) -> Self:
-        """From rows that are about centred."""
-        gaps = np.isnan(rows)
-        zeroed = np.where(gaps, np.float32(0), rows)
-        missing = gaps.sum(axis=0)
-        variance = np.einsum("ij,ij->j", zeroed, zeroed) / np.maximum(len(rows) - missing, 1)
-        return cls._of(zeroed, np.diag(missing * np.where(missing < len(rows), variance, 1.0)))
-
-    @classmethod
-    def _of(cls, completed: Singles, unseen_scatter: Floats) -> Self:
-        mean = np.ones(len(completed)) @ completed / len(completed)
-        centred = completed - mean
-        return cls(mean, (centred.T @ centred + unseen_scatter) / len(completed))
+        """From each pair's correlation over the rows that know both, for about centred rows."""
+        known = (~np.isnan(rows)).astype(np.float64)
+        zeroed = np.nan_to_num(rows).astype(np.float64)
+        pairs = np.maximum(known.T @ known, 1)
+        means = zeroed.T @ known / pairs
+        variances = np.maximum((zeroed**2).T @ known / pairs - means**2, 0)
+        correlation = (zeroed.T @ zeroed / pairs - means * means.T) / np.sqrt(variances * variances.T + 1e-12)
+        correlation *= pairs / (pairs + 1)
+        np.fill_diagonal(correlation, 1)
+        # Taken from different rows, the correlations need not fit together.
+        sizes, directions = np.linalg.eigh(correlation)
+        deviation = np.sqrt(np.where(known.any(axis=0), variances.diagonal(), 1))
+        factor = deviation[:, None] * directions * np.sqrt(np.maximum(sizes, 0))
+        return cls(means.diagonal().copy(), factor @ factor.T)
 
     def shrunk(self, shrinkage: float) -> Floats:
-        covariance = (1 - shrinkage) * self.covariance
-        np.fill_diagonal(covariance, self.covariance.diagonal() + LEAST_VARIANCE)
-        return covariance
+        return _shrunk(self.covariance, shrinkage)
 
     def gaussian(self, shrinkage: float) -> Gaussian:
-        return Gaussian(
-            self.mean.astype(np.float32), np.linalg.inv(self.shrunk(shrinkage)).astype(np.float32)
-        )
+        precision = np.linalg.inv(self.shrunk(shrinkage))
+        return Gaussian(self.mean.astype(np.float32), precision.astype(np.float32))
 
-    def step(self, rows: Singles, shrinkage: float) -> Self:
-        completed, _, unseen_scatter = self.gaussian(shrinkage).condition(rows[None], np.isnan(rows))
-        return self._of(completed[0], unseen_scatter)
+    def after(self, steps: int, rows: Singles, shrinkage: float) -> Self:
+        return type(self)(*_iterate(self.mean, self.covariance, rows, np.isnan(rows), shrinkage, steps))
+
+
+@kernel
+def _shrunk(covariance: Floats, shrinkage: float) -> Floats:
+    shrunk = (1 - shrinkage) * covariance
+    for column in range(len(shrunk)):
+        shrunk[column, column] = covariance[column, column] + LEAST_VARIANCE
+    return shrunk
+
+
+@kernel
+def _moments(completed: Singles, unseen_scatter: Floats) -> tuple[Floats, Floats]:
+    rows, columns = completed.shape
+    mean, centred = np.zeros(columns), np.empty((rows, columns))
+    for row in range(rows):
+        for column in range(columns):
+            mean[column] += completed[row, column] / rows
+    for row in range(rows):
+        for column in range(columns):
+            centred[row, column] = completed[row, column] - mean[column]
+    return mean, (centred.T @ centred + unseen_scatter) / rows
+
+
+@kernel
+def _iterate(
+    mean: Floats, covariance: Floats, rows: Singles, gaps: Mask, shrinkage: float, steps: int
+) -> tuple[Floats, Floats]:
+    columns = len(mean)
+    precision = np.zeros((columns, whole_vectors(columns)), np.float32)
+    for _step in range(steps):
+        inverse = np.linalg.inv(_shrunk(covariance, shrinkage))
+        for a in range(columns):
+            for b in range(columns):
+                precision[a, b] = inverse[a, b]
+        completed, _, scatter = _condition(
+            rows.reshape(1, -1, columns), gaps, mean.astype(np.float32), precision
+        )
+        mean, covariance = _moments(completed[0], scatter)
+    return mean, covariance
 
 
 @kernel

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -65,8 +65,8 @@ def _unary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
     return intrinsic(lambda _, value: (result(value), _emitter(emit)))
 
 
-def _binary(emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda _, left, right: (_LANES(left, right), _emitter(emit)))
+def _binary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
+    return intrinsic(lambda _, left, right: (result(left, right), _emitter(emit)))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -112,6 +112,17 @@ lesser = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", 
 greater = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 # 1 where the first is less than the second, else 0.
 below = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered("<", a, b), _VECTOR))
+
+# The same test, as one bit for each lane.
+bits_below = _binary(
+    lambda builder, a, b: builder.zext(
+        builder.bitcast(builder.fcmp_ordered("<", a, b), ir.IntType(LANES)), ir.IntType(64)
+    ),
+    types.int64,
+)
+count_bits = intrinsic(
+    lambda _, bits: (bits(bits), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0]))
+)
 
 
 def _define(instruction: str, *operators: Any) -> None:

@@ -27,7 +27,11 @@ class NarrowFit:
     shrinkage: float
 
     def step(self, rows: Singles, shrinkage: float) -> Self:
-        return type(self)(self.moments.step(rows, shrinkage), shrinkage)
+        # Among a handful of rows EM is slow, since much of the information is missing, and a step is cheap.
+        steps = min(max(1500 // rows.size, 1), 50)
+        # With that many steps a warm start gains nothing, and may carry over a wrong sign.
+        moments = Moments.start(rows) if steps == 50 else self.moments
+        return type(self)(moments.after(steps, rows, shrinkage), shrinkage)
 
     @cached_property
     def model(self) -> Gaussian:
@@ -95,7 +99,7 @@ class WideFit:
             np.einsum("brn,brn->bn", cells[:, 1:], cells[:, 1:]) / RELATED + 0.3
         ) ** 0.5
         weight /= weight.sum(axis=1, keepdims=True)
-        covariance = ((cells * weight[:, None]) @ cells.transpose(0, 2, 1)).astype(np.float64)
+        covariance: Floats = ((cells * weight[:, None]) @ cells.transpose(0, 2, 1)).astype(np.float64)
         diagonal = np.einsum("bii->bi", covariance)
         diagonal *= 1 + np.minimum(RELATED / (known.sum(axis=1, keepdims=True) + 1), 0.5)
         diagonal += LEAST_VARIANCE
@@ -125,12 +129,9 @@ def tune_linear(trials: Sequence[tuple[Singles, Probes]], runtime: Runtime) -> l
     every = max(count // max(SAMPLE_CELLS // columns, 2 * SAMPLE_ROWS), 1)
     samples = [np.ascontiguousarray(rows[::every]) for rows, _ in trials]
     fits = [start_linear(rows) for rows in samples]
-    # Among a handful of rows EM is slow, since much of the information is missing, and each step is cheap.
-    steps = 4 if count * columns < 200 else 1
     best, least_error, misses = fits, np.inf, 0
     for done, shrinkage in enumerate(SHRINKAGES, start=1):
-        for _ in range(steps):
-            fits = [fit.step(rows, shrinkage) for fit, rows in zip(fits, samples, strict=True)]
+        fits = [fit.step(rows, shrinkage) for fit, rows in zip(fits, samples, strict=True)]
         error = 0.0
         for fit, (_, probes) in zip(fits, trials, strict=True):
             completed, _ = complete(

@@ -36,7 +36,7 @@ _FIRST_OWN = KNOBS + TERMS
 _START = (-1.5, 1.5, 0.5, 0.3, 1.4, 3.2, 1.8)
 SHARED_STEPS = 600
 STEPS_PER_COLUMN = 800
-MOST_STEPS = 24_000
+MOST_STEPS = 16_000
 EPOCHS = 3
 # Step sizes for the common part of the vector and for the part of each column: together, then alone.
 SHARED_RATES = (0.06, 0.015)
@@ -91,7 +91,7 @@ def _learn_column(shared: tuple[Lesson, Floats], course: tuple[int, Indices, int
 def _descend(
     lesson: Lesson, slots: Indices, targets: Indices, start: Floats, rates: tuple[float, float], evidence: int
 ) -> Floats:
-    """RMSprop with one known cell at each step. The fewer cells of `evidence`, the more it keeps to `start`."""
+    """RMSprop, one known cell at a step. The fewer cells of `evidence`, the more it keeps to `start`."""
     lens, relevance, rows, completed = lesson
     compared = relevance.shape[1]
     search, cell = new_search(lens.tree), new_cell(compared)

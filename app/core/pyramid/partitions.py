@@ -109,7 +109,7 @@ def _best_cut(
     stream: int,
 ) -> tuple[int, float, float]:
     """The best of a few random cuts: its column or -1, its threshold, and the sum over `mean` past it."""
-    count, best_gain, best = last - first, 1e-9, (-1, np.float32(0), np.float32(0))
+    count, best_gain, best = last - first, 1e-9, (-1, 0.0, 0.0)
     for attempt in range(min(len(predictors), int(np.sqrt(len(predictors))) + 1)):
         by = predictors[int(_uniform(stream, 2 * attempt) * len(predictors))]
         low, high = _NEVER, -_NEVER
@@ -124,7 +124,7 @@ def _best_cut(
         gain = surplus**2 / (above * (count - above)) if 0 < above < count else 0.0
         # A tie goes to the earlier cut, whatever the rounding.
         if gain > 1.001 * best_gain:
-            best_gain, best = gain, (by, cut, surplus)
+            best_gain, best = float(gain), (by, float(cut), float(surplus))
     return best
 
 

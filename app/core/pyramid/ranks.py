@@ -25,7 +25,7 @@ def rank(knots: Singles, column: int, value: float) -> tuple[float, float]:
         low, high = knots[column, under - 1], knots[column, under]
         place = under - 1 + (value - low) / (high - low)
     # Ranks of unit variance, halved like the value.
-    return np.float32(1.73 * place / LANES + value / 2), np.float32(_SURPRISE[min(max(equal, 0), LANES)])
+    return 1.73 * place / LANES + value / 2, _SURPRISE[min(max(equal, 0), LANES)]
 
 
 _SURPRISE = -np.log(np.maximum(np.arange(LANES + 1) - 0.5, 0.5) / LANES) / 4

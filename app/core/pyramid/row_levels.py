@@ -11,6 +11,7 @@ from app.core.pyramid.donors import FILLED_WEIGHT, Search, Tree, aim, find_pool,
 from app.core.pyramid.lanes import LANES, below, count_from, load, repeat, root, store, total
 
 WIDTHS = 4
+FIRST_ROUND_WIDTH = 2
 # In an average, a donor's filled cell counts this much of a known one.
 FILLED_SHARE = 0.15
 # In a distance, a filled cell of a donor adds this share of its variance.
@@ -35,35 +36,46 @@ class Neighbours(NamedTuple):
 
 
 @kernel
-def smooth_rows(
-    tree: Tree, rows: Singles, completed: Singles, own_slots: Indices, donors: int, final: bool
-) -> tuple[Singles, Singles]:
-    """Estimates (WIDTHS + 1, rows, columns), and the donors' deviation around each cell's estimate.
-
-    A first round compares only the known cells of a row. The `final` one compares its filled cells too, and
-    its last estimate is kriging's. A row is never its own donor: `own_slots` says where it is, or -1.
-    """
-    count, columns = rows.shape
-    estimates = np.empty((WIDTHS + 1, count, columns), np.float32)
-    deviation = np.ones((count, columns), np.float32)
-    search, width = new_search(tree), whole_vectors(donors)
-    near = Neighbours(
+def _new_neighbours(donors: int, columns: int) -> Neighbours:
+    width = whole_vectors(donors)
+    return Neighbours(
         np.empty(donors, np.intp),
         np.zeros((columns, width), np.float32),
         np.zeros((columns, width), np.float32),
         np.zeros((WIDTHS, width), np.float32),
         np.zeros((donors, width), np.float32),
         np.zeros((donors, width), np.float32),
-        np.zeros((5, width), np.float32),
+        np.zeros((4, width), np.float32),
     )
+
+
+@kernel
+def smooth_rows(
+    tree: Tree, rows: Singles, completed: Singles, own_slots: Indices, donors: int, final: bool
+) -> tuple[Singles, Singles]:
+    """Estimates (levels, rows, columns), and the donors' deviation around each gap's estimate.
+
+    A first round compares only the known cells of a row, and has one level. The `final` one compares its
+    filled cells too, and has a level for each width, then kriging's. A row is never its own donor:
+    `own_slots` says where it is among them, or -1.
+    """
+    count, columns = rows.shape
+    estimates = np.empty((WIDTHS + 1 if final else 1, count, columns), np.float32)
+    deviation = np.ones((count, columns), np.float32)
+    search, near = new_search(tree), _new_neighbours(donors, columns)
     for row in range(count):
-        for level in range(WIDTHS + 1):
-            for column in range(columns):
-                estimates[level, row, column] = completed[row, column]
         aim(search, completed, rows, row, FILLED_WEIGHT if final else 0)
         found = _gather(tree, search, own_slots[row], near)
-        if found > 0:
-            _average(near, found, estimates, deviation, row)
+        for column in range(columns):
+            for level in range(len(estimates)):
+                estimates[level, row, column] = completed[row, column]
+                if found > 0 and level < WIDTHS:
+                    width = level if final else FIRST_ROUND_WIDTH
+                    estimates[level, row, column] = _average(near, found, column, width, 0.0, 1)
+            if found > 0 and final and np.isnan(rows[row, column]):
+                deviation[row, column] = np.sqrt(
+                    _average(near, found, column, 1, estimates[1, row, column], 2)
+                )
         if found > 0 and final:
             _krige(near, found, rows, row, estimates)
     return estimates, deviation
@@ -86,7 +98,7 @@ def _gather(tree: Tree, search: Search, own_slot: int, near: Neighbours) -> int:
     found = pick_least(search.distances, leaves, len(near.picked), near.picked)
     nearest, mean = FAR, 0.0
     for donor in range(found):
-        k, lane = divmod(near.picked[donor], LANES)
+        k, lane = near.picked[donor] // LANES, near.picked[donor] % LANES
         nearest = min(nearest, search.distances[k, lane])
         mean += search.distances[k, lane] / found
         for column in range(columns):
@@ -96,7 +108,7 @@ def _gather(tree: Tree, search: Search, own_slot: int, near: Neighbours) -> int:
     for donor in range(near.weights.shape[1]):
         weight = 0.0
         if donor < found:
-            k, lane = divmod(near.picked[donor], LANES)
+            k, lane = near.picked[donor] // LANES, near.picked[donor] % LANES
             weight = np.exp(max((nearest - search.distances[k, lane]) / (2 * base_width), -8))
         for level in range(WIDTHS):
             near.weights[level, donor] = weight
@@ -105,20 +117,15 @@ def _gather(tree: Tree, search: Search, own_slot: int, near: Neighbours) -> int:
 
 
 @helper
-def _average(near: Neighbours, found: int, estimates: Singles, deviation: Singles, row: int) -> None:
-    for column in range(len(near.values)):
-        for level in range(WIDTHS):
-            mass, first, second = repeat(0), repeat(0), repeat(0)
-            for at in range(0, found, LANES):
-                trust = 1 - (1 - FILLED_SHARE) * below(0, load(near.doubt, (column, at)))
-                weight, value = load(near.weights, (level, at)) * trust, load(near.values, (column, at))
-                mass += weight
-                first += weight * value
-                second += weight * value * value
-            mean = total(first) / total(mass)
-            estimates[level, row, column] = mean
-            if level == 1:
-                deviation[row, column] = np.sqrt(max(total(second) / total(mass) - mean * mean, 0))
+def _average(near: Neighbours, found: int, column: int, level: int, around: float, power: int) -> float:
+    """The kernel's mean of a column's differences from `around`, to the power 1 or 2."""
+    mass, moment = repeat(0), repeat(0)
+    for at in range(0, found, LANES):
+        trust = 1 - (1 - FILLED_SHARE) * below(0, load(near.doubt, (column, at)))
+        weight, apart = load(near.weights, (level, at)) * trust, load(near.values, (column, at)) - around
+        mass += weight
+        moment += weight * (apart if power == 1 else apart * apart)
+    return total(moment) / total(mass)  # type: ignore[no-any-return]
 
 
 @helper
@@ -128,7 +135,7 @@ def _krige(near: Neighbours, found: int, rows: Singles, row: int, estimates: Sin
     Unlike an average, it follows the local slope and does not count a clump of donors many times.
     """
     system, work, columns = near.system, near.work, len(near.values)
-    # The rows of `work`: covariances with the receiver, the donors' doubt, and three for the solves.
+    # The rows of `work`: covariances with the receiver, the donors' doubt, and two for the solves.
     reach = 1e-6
     for at in range(0, found, LANES):
         distance, doubts = repeat(0), repeat(0)

@@ -20,8 +20,6 @@ from app.core.pyramid.receivers import Receivers
 from app.core.pyramid.row_levels import WIDTHS, smooth_rows
 
 MOST_DONORS = 256
-# The width of the first round, which only completes the rows for the second.
-FIRST_ROUND_LEVEL = 2
 
 # The scale of each estimate, and its weight in the blend where hidden cells say nothing.
 ESTIMATES = (
@@ -62,7 +60,7 @@ class Scales:
         linear, doubt = complete(self.linear, rows, receivers.loadings)
         completed = linear
         if self.residual:
-            first = smooth_rows(tree, rows, linear, slots, self.nearest, False)[0][FIRST_ROUND_LEVEL]
+            first = smooth_rows(tree, rows, linear, slots, self.nearest, False)[0][0]
             completed = refine(rows, linear, first, self.residual)[0]
         smoothed, around_nearest = smooth_rows(tree, rows, completed, slots, self.nearest, True)
         plain = carried = smoothed[:WIDTHS]

@@ -18,7 +18,7 @@ from app.core.pyramid.probes import Probes
 from app.core.pyramid.ranks import quantile_knots
 from app.core.pyramid.receivers import Receivers, in_parts
 from app.core.pyramid.row_levels import smooth_rows
-from app.core.pyramid.scales import FIRST_ROUND_LEVEL, Scales, make_lens, refine
+from app.core.pyramid.scales import Scales, make_lens, refine
 from app.core.runtime import Runtime
 
 LEAST_RESIDUAL_SHRINKAGE = 0.02
@@ -37,7 +37,7 @@ class Training:
         return Receivers(rows, asked, self.slots[origins], self.linear.loadings(origins))
 
     def with_hidden_cells(self, rows: Singles, probes: Probes, context: Context) -> "Training | Self":
-        """The training on all known cells. It keeps the metrics, which cost the most to learn."""
+        """The training on all known cells. It keeps the metrics and the trees, which would hardly change."""
         if len(probes.truth) < NEGLIGIBLE_SHARE * np.count_nonzero(self.scales.donors.doubt == 0):
             origins, columns = probes.places()
             donors = self.scales.donors.with_known(self.slots[origins], columns, rows[origins, columns])
@@ -58,7 +58,9 @@ def train(
         smoothed = _first_round(rows, Donors.of(completed, doubt), nearest, runtime.between(0.1, 0.6))
         residual = _fit_residual(rows - smoothed, max(linear.shrinkage, LEAST_RESIDUAL_SHRINKAGE))
         completed, doubt = refine(rows, completed, smoothed, residual)
-        partitions = grow_partitions(rows, completed, context.groups, random, runtime)
+        partitions = (
+            like.partitions if like else grow_partitions(rows, completed, context.groups, random, runtime)
+        )
     donors, knots = Donors.of(completed, doubt), quantile_knots(rows)
     focus = fit_focus(
         linear, completed, context.groups, runtime.between(0.6, 0.7), like.focus if like else None
@@ -83,9 +85,10 @@ def _smooth_part(shared: tuple[Tree, int], part: Receivers) -> Singles:
     tree, nearest = shared
     leaves, lanes = np.divmod(part.slots, tree.doubt.shape[2])
     completed = tree.donors.values[leaves, :, lanes]
-    return smooth_rows(tree, part.rows, completed, part.slots, nearest, False)[0][FIRST_ROUND_LEVEL].copy()
+    smoothed: Singles = smooth_rows(tree, part.rows, completed, part.slots, nearest, False)[0][0]
+    return smoothed
 
 
 def _fit_residual(unexplained: Singles, shrinkage: float) -> Gaussian:
     sample = np.ascontiguousarray(unexplained[:: max(unexplained.size // SAMPLE_CELLS, 1)])
-    return Moments.start(sample).step(sample, shrinkage).step(sample, shrinkage).gaussian(shrinkage)
+    return Moments.start(sample).after(2, sample, shrinkage).gaussian(shrinkage)
