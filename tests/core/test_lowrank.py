@@ -127,6 +127,14 @@ def test_optspace_never_goes_uphill(given):
     assert report.error_curve[-1] < report.error_curve[0]
 
 
+@pytest.mark.parametrize("name", FIXED_RANK)
+@pytest.mark.parametrize("columns", [12, 60])
+def test_a_column_of_unix_times_as_sent_does_not_drown_the_other_factors(name, columns):
+    truth, data = low_rank(200, columns, 2, noise=0.05)
+    times = np.full((200, 1), 1.7e9)
+    assert gap_rmse(fill(np.hstack([data, times]), name, rank=3)[:, :-1], truth, data) < 0.1
+
+
 def test_a_model_whose_factors_could_overflow_is_refused():
     with pytest.raises(ValueError, match="singular vectors"):
         FactorModel(np.full((3, 2), 1e200), np.zeros(2), np.zeros(3))

@@ -10,7 +10,7 @@ from app.core.lowrank.svd import Decomposer, Factors, Rule, keep_first, shrink_b
 from app.core.runtime import Runtime
 
 # Steps below this share of the matrix's norm are rounding.
-LEAST_STEP = 1e-11
+LEAST_STEP = 1e-12
 # A small threshold moves the gaps by little, so it is reached from above, in stages that are solved roughly.
 THRESHOLD_DECAY = 0.25
 # The lower the threshold, the less a stage can make up for the one before.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.core.arrays import Floats
+from app.core.arrays import Floats, Mask
 
 Rule = Callable[[Floats], Floats]
 """Maps the leading singular values, largest first, to what is kept of each. Those kept come first."""
@@ -16,8 +16,9 @@ SPARE_SHARE = 0.3
 WIDEST_SHARE = 0.4
 FEW_COLUMNS = 24
 COLD_STEPS = 2
-# The Gram matrix holds nothing but rounding below this share of the largest singular value.
-NEGLIGIBLE = 3e-8
+# Both are shares of the largest singular value. Squaring blurs those below the first; the second is rounding.
+GRAM_RESOLVES = 1e-6
+NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ class Decomposer:
             whole = self._takes_whole(tall)
             basis = None if whole else self._advance(tall)
             image = tall if basis is None else tall @ basis
-            values, rotation = _spectrum(image)
+            values, rotation = _spectrum(image, rule)
             kept = rule(values)
-            significant = values > NEGLIGIBLE * values[0]
+            significant = above_rounding(values)
             rank = int(np.count_nonzero((kept > 0) & significant))
             crowded = not whole and rank == len(values)
             self._width = _with_spares(rank)
@@ -101,6 +102,11 @@ class Decomposer:
         return basis
 
 
+def above_rounding(values: Floats) -> Mask:
+    """Which singular values are more than rounding, and large enough to square."""
+    return values > max(NEGLIGIBLE * float(values.max(initial=0.0)), 1e-140)
+
+
 def _with_spares(rank: int) -> int:
     return rank + max(SPARE_VECTORS, int(rank * SPARE_SHARE))
 
@@ -116,13 +122,19 @@ def _orthonormal(vectors: Floats) -> Floats:
     return np.linalg.qr(vectors)[0]
 
 
-def _spectrum(tall: Floats) -> tuple[Floats, Floats]:
+def _spectrum(tall: Floats, rule: Rule) -> tuple[Floats, Floats]:
+    """Singular values and right vectors: from the Gram matrix, unless the rule needs what that blurs."""
     squares, vectors = np.linalg.eigh(tall.T @ tall)
-    return np.sqrt(np.maximum(squares[::-1], 0.0)), np.ascontiguousarray(vectors[:, ::-1])
+    values = np.sqrt(np.maximum(squares[::-1], 0.0))
+    blur = GRAM_RESOLVES * values[0]
+    if values[-1] < blur and rule(np.maximum(values, blur))[values < blur].any():
+        _, values, transposed = np.linalg.svd(np.linalg.qr(tall, mode="r"))
+        return values, transposed.T
+    return values, np.ascontiguousarray(vectors[:, ::-1])
 
 
 def singular_values(matrix: Floats) -> Floats:
-    """All of them, largest first. Those below `NEGLIGIBLE` times the largest are rounding."""
+    """All of them, largest first. Those below `GRAM_RESOLVES` times the largest are rough."""
     gram = matrix @ matrix.T if matrix.shape[0] < matrix.shape[1] else matrix.T @ matrix
     return np.asarray(np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0.0)))
 

@@ -12,7 +12,7 @@ from app.core.lowrank import fitting
 from app.core.lowrank.guard import fit_guarded
 from app.core.lowrank.iteration import LEAST_STEP, Completion, Known, Solution, Stop
 from app.core.lowrank.model import FactorModel, model_bytes, regress
-from app.core.lowrank.svd import NEGLIGIBLE, Decomposer, Factors, keep_first
+from app.core.lowrank.svd import Decomposer, Factors, above_rounding, keep_first
 from app.core.method import Context, Fit, Method
 from app.core.runtime import Runtime
 
@@ -43,7 +43,7 @@ def spectral_start(known: Known, rank: int) -> Factors:
 
 def _refit_left(matrix: Floats, right: Floats, ridge: Floats, runtime: Runtime) -> Factors:
     left, values, rotation = np.linalg.svd(regress(matrix, right, ridge, runtime), full_matrices=False)
-    kept = values > NEGLIGIBLE * values.max(initial=0.0)
+    kept = above_rounding(values)
     return Factors(left[:, kept], values[kept], right @ rotation[kept].T, values[kept])
 
 
