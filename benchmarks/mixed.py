@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import distribution
 
+import joblib
 import miceforest
 import numpy as np
 import pandas as pd
@@ -66,6 +67,11 @@ def hide(table: pd.DataFrame, seed: int) -> MixedCase:
     return MixedCase(table, np.random.default_rng(seed).random(table.shape) < SHARE)
 
 
+def _threads(table: pd.DataFrame) -> int:
+    """On small tables, threads cost a peer more than they give."""
+    return joblib.cpu_count() if len(table) > 1000 else 1
+
+
 def forest(masked: pd.DataFrame) -> pd.DataFrame:
     """The `forest` peer's five rounds of 100 extra-trees, with a classifier for each category."""
     gaps = masked.isna()
@@ -73,13 +79,11 @@ def forest(masked: pd.DataFrame) -> pd.DataFrame:
     filled = masked.fillna(
         {name: masked[name].mode()[0] if is_label[name] else masked[name].mean() for name in masked}
     )
-    # On small tables, threads cost more than they give.
-    jobs = -1 if len(masked) > 1000 else 1
     for _ in range(5):
         for name in gaps.sum().sort_values().loc[lambda counts: counts > 0].index:
             others, wanted = pd.get_dummies(filled.drop(columns=name)).to_numpy(float), gaps[name].to_numpy()
             kind = ExtraTreesClassifier if is_label[name] else ExtraTreesRegressor
-            trees = kind(100, max_features="sqrt", n_jobs=jobs, random_state=0)
+            trees = kind(100, max_features="sqrt", n_jobs=_threads(masked), random_state=0)
             trees.fit(others[~wanted], filled.loc[~wanted, name].to_numpy())
             filled.loc[wanted, name] = trees.predict(others[wanted])
     return filled
@@ -92,7 +96,7 @@ def boosted(masked: pd.DataFrame) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         kernel = miceforest.ImputationKernel(masked, mean_match_candidates=0, random_state=0)
-        kernel.mice(3)
+        kernel.mice(3, num_threads=_threads(masked))
         return kernel.complete_data()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
 from app.core.arrays import Floats, Indices, Mask
-from app.tables.grid import Label
+from app.tables.grid import Cell, Label
 from app.tables.options import ColumnType, Marker
 
 UNSEEN = -1.0
@@ -39,6 +39,14 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         return self.type == "number" or self.type == "integer"
+
+    def cell(self, value: float) -> Cell:
+        """One of the table's values as a number, a label or None."""
+        if self.type == "category":
+            return self.labels[int(value)] if value >= 0 else None
+        if value != value:
+            return None
+        return value if self.type == "number" else plain_number(value)
 
 
 @with_config(_STORED)
@@ -106,6 +114,12 @@ class Schema:
         return starts
 
     @cached_property
+    def _encoding(self) -> tuple[Indices, Indices, Mask]:
+        """For each column of the matrix: its column in the table, its label, and whether it has one."""
+        sources = self.used[self.groups]
+        return sources, np.arange(len(sources)) - self._starts[sources], ~self.numeric[sources]
+
+    @cached_property
     def _steps(self) -> Floats:
         """How many values a fill can take between two whole numbers; NaN for any."""
         return 10.0 ** _floats((0 if c.type == "integer" else c.decimals for c in self.columns), math.nan)
@@ -128,18 +142,19 @@ class Schema:
         """The matrix that a method sees, with an indicator column for each label."""
         if self.all_numeric:
             return values
-        matrix = values.take(self.used[self.groups], axis=1)
-        for index in self.categories:
-            indicators, codes = matrix[:, self._span(index)], values[:, index, None]
-            indicators[:] = np.where(codes >= 0, codes == np.arange(indicators.shape[1]), np.nan)
+        sources, indicated, is_indicator = self._encoding
+        matrix = values.take(sources, axis=1)
+        np.copyto(matrix, np.nan, where=is_indicator & (matrix == UNSEEN))
+        np.copyto(matrix, matrix == indicated, where=is_indicator & (matrix >= 0))
         return matrix
 
     def decode(self, matrix: Floats) -> Floats:
         """Estimates (..., rows, matrix columns) as values that their columns can hold."""
         values = self._limit(self._round(self.numbers_of(matrix), np.rint))
         for index in self.categories:
-            indicators = matrix[..., self._span(index)]
-            values[..., index] = np.where(np.isnan(indicators[..., 0]), np.nan, indicators.argmax(axis=-1))
+            values[..., index] = matrix[..., self._span(index)].argmax(axis=-1)
+        if self.categories:
+            np.copyto(values, np.nan, where=np.isnan(matrix.take(self._starts, axis=-1)))
         return values
 
     def decode_intervals(self, intervals: Floats, fills: Floats) -> Floats:
@@ -149,7 +164,9 @@ class Schema:
 
     def numbers_of(self, matrix: Floats) -> Floats:
         """The numeric columns of a matrix in their places in the table, with NaN elsewhere."""
-        return matrix if self.all_numeric else np.where(self.numeric, matrix[..., self._starts], np.nan)
+        return (
+            matrix if self.all_numeric else np.where(self.numeric, matrix.take(self._starts, axis=-1), np.nan)
+        )
 
     def _span(self, index: int) -> slice:
         start = int(self._starts[index])

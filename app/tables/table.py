@@ -11,7 +11,7 @@ from app.core.notices import Notice
 from app.tables.grid import Cell, Grid, shown
 from app.tables.inference import unknown_columns
 from app.tables.markers import without_markers
-from app.tables.schema import UNSEEN, Schema, plain_number
+from app.tables.schema import UNSEEN, Schema
 from app.tables.words import label_codes, refuse_stray_words
 
 
@@ -29,26 +29,18 @@ class Table:
     def cells(self, index: int, values: Floats, as_spelled: bool = False) -> list[Cell]:
         """Values of one column as numbers, labels and None."""
         column = self.schema.columns[index]
-        numbers: list[float] = values.tolist()
-        if column.type == "category":
-            labels: dict[float, Cell] = dict(enumerate(column.labels))
-            if as_spelled:
-                labels.update(self.spellings[index].items())
-            return list(map(labels.get, numbers))
-        if column.type == "number":
-            return [number if number == number else None for number in numbers]
-        return [plain_number(number) if number == number else None for number in numbers]
+        if as_spelled:
+            spellings = self.spellings[index]
+            return [spellings[code] if code in spellings else column.cell(code) for code in values.tolist()]
+        return list(map(column.cell, values.tolist()))
 
     def fills(self, completed: Floats, rows: slice = slice(None)) -> tuple[list[int], list[int], list[Cell]]:
         """The row (from the first of `rows`), the column and the new cell of each gap."""
         row_of, column_of = np.nonzero(self.gaps[rows])
         values = completed[rows][row_of, column_of]
-        cells = values.astype(object)
-        cells[np.isnan(values)] = None
-        for index in {*self.schema.categories, *self.schema.integers}.intersection(column_of.tolist()):
-            chosen = column_of == index
-            cells[chosen] = self.cells(index, values[chosen])
-        return row_of.tolist(), column_of.tolist(), cells.tolist()
+        columns, schema = column_of.tolist(), self.schema.columns
+        cells = [schema[index].cell(value) for index, value in zip(columns, values.tolist(), strict=True)]
+        return row_of.tolist(), columns, cells
 
     def complete(self, estimates: Floats) -> Floats:
         """The table's values with decoded `estimates` in the gaps. `estimates` is overwritten."""
@@ -84,7 +76,7 @@ def apply_schema(grid: Grid, schema: Schema) -> Table:
         values = values.copy()
         for index in schema.categories:
             values[:, index], spellings[index] = label_codes(grid, schema, index)
-        if (unseen := values[:, schema.categories] == UNSEEN).any():
+        if (unseen := values.take(schema.categories, axis=1) == UNSEEN).any():
             message = "Labels that the model has not seen were kept, and did not inform any fill."
             rows, columns = _where(unseen.any(axis=1)), np.array(schema.categories)[unseen.any(axis=0)]
             notices += (Notice("unseen_label", message, rows, tuple(columns.tolist())),)
