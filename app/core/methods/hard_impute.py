@@ -15,7 +15,7 @@ from app.core.method import Context, Fit, Method
 from app.core.runtime import Runtime
 
 # The soft result is only a start.
-START_TOLERANCE = 0.1
+START_TOLERANCE = 0.3
 START_ITERATIONS = 100
 
 
