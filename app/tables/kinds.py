@@ -12,6 +12,7 @@ from app.tables.schema import MOST_DECIMALS
 
 MOST_LABELS = 100
 _SAMPLE_ROWS = 200
+_MANY_ROWS = 30
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
 _ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rownames"}
@@ -36,11 +37,14 @@ def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[ob
         return "date"
     if _names_an_id(words):
         return "id"
-    counts = not name or name.startswith("__index_level_") or _COUNTER_WORDS.intersection(words[-1:])
+    name = "" if name.startswith("__index_level_") else name
+    counts = not name or _COUNTER_WORDS.intersection(words[-1:])
     if not counts:
         return None
     mostly_counts_up = 2 * np.count_nonzero(column[1:] == column[:-1] + 1) >= len(column)
-    never_repeats = len(np.unique(column[~np.isnan(column)])) == len(column)
+    # A few counts, as in "votes_no", may well differ by chance.
+    could_tell = not name or len(column) >= _MANY_ROWS or bool((column[1:] > column[:-1]).all())
+    never_repeats = could_tell and len(np.unique(column[~np.isnan(column)])) == len(column)
     return "id" if mostly_counts_up or never_repeats or has_leading_zeros(cells()) else None
 
 

@@ -129,6 +129,7 @@ def test_categories_take_no_part_when_rows_are_standardized():
         ("NO", "12 NA 30 14", "integer"),
         ("code", "007 NA 010 007", "passthrough"),
         ("Phone calls", "3 1 4 1", "integer"),
+        ("votes_no", "61 121 21 58", "integer"),
         ("acid", "1 2 3 4", "integer"),
         ("index", "1.5 2.5 3 4", "number"),
         ("price", "$1.50 $2 $3.25 $4", "number"),
