@@ -44,7 +44,7 @@ class Spread:
 
 
 def run(options: report.Options) -> None:
-    rows, seconds = (30_000, 2) if options.quick else (200_000, 6)
+    rows, seconds = (30_000, 2) if options.quick else (150_000, 6)
     one, two = (_fits_per_second(workers, seconds) for workers in (1, 2))
     small, large = _npy(rows // 10), _npy(rows)
     alone, paired = _dask_seconds(small, large)

@@ -37,7 +37,7 @@ def check_schema(
 
 def run(options: report.Options) -> None:
     with started_server(PYRAFILL_JOB_TIMEOUT_SECONDS=3, PYRAFILL_LOG_LEVEL="debug") as server:
-        phases = ("examples", "coverage", "fuzzing", "stateful")
+        phases = ("examples", "fuzzing", "stateful", *([] if options.quick else ["coverage"]))
         result = check_schema(server.url, 5 if options.quick else 30, options.seed, phases)
         errors = [line for line in server.log().splitlines() if '"level":"error"' in line]
     print(result.stdout, *errors[:5], sep="\n")

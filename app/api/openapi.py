@@ -37,7 +37,7 @@ _PREFER = {
     "name": "Prefer",
     "in": "header",
     "description": "`respond-async` answers at once with a job.",
-    "schema": {"type": "string"},
+    "schema": {"type": "string", "enum": ["respond-async"]},
 }
 
 

@@ -4,13 +4,14 @@ import asyncio
 import logging
 import threading
 import uuid
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
 
 from distributed import Client, Security
 
 from app.engine.base import Order, Progress, UnavailableError, worker_lost
-from app.engine.on_cluster import LOSSES, PROGRESS_TOPIC, Parcel, Prepare, StoppedError, run_order, unwrap
+from app.engine.on_cluster import LOSSES, PROGRESS_TOPIC, Parcel, Prepare, run_order, unwrap
 from app.tasks.messages import TaskOutput
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,7 @@ class ClusterEngine:
     def _attempt(self, client: Client, order: Order, progress: Progress, stop: threading.Event) -> TaskOutput:
         def check() -> None:
             if stop.is_set():
-                raise StoppedError("stopped", "The work was cancelled.")
+                raise CancelledError
 
         key = f"{order.task.__name__}-{uuid.uuid4().hex}"
         self._listeners[key] = progress

@@ -10,10 +10,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from distributed import Future, KilledWorker, Worker, WorkerPlugin, get_worker, worker_client
+from distributed import Future, KilledWorker, Status, Worker, WorkerPlugin, get_worker, worker_client
 from threadpoolctl import threadpool_limits
 
-from app.core.errors import PyrafillError
 from app.core.runtime import Item, Result, Runtime, Shared, map_in_turn
 from app.engine.base import Progress, carry_out, throttled, worker_lost
 from app.engine.worker import WARM_MODULE
@@ -21,10 +20,6 @@ from app.engine.worker import WARM_MODULE
 PROGRESS_TOPIC = "pyrafill-progress"
 LOSSES = (CancelledError, KilledWorker, OSError)
 _POLL_SECONDS = 0.1
-
-
-class StoppedError(PyrafillError):
-    """Nobody wants the result any more."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +74,8 @@ def _watched(is_piece: bool) -> Iterator[None]:
 
     def report(share: float) -> None:
         # Dask does not interrupt a task that is cancelled, or whose client is gone. It only marks it.
-        if task.state == "cancelled":
-            raise StoppedError("stopped", "The work was cancelled.")
+        if task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
+            raise worker_lost()
         if not is_piece:
             worker.log_event(PROGRESS_TOPIC, [key, share])
 
