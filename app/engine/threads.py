@@ -55,13 +55,21 @@ class Threads:
         self._mapping = True
         self._set_blas(1)
         try:
-            yield from self._executor.map(partial(self._run_in_turn, function), items)
+            yield from self._submit(partial(self._run_in_turn, function), items)
         finally:
             # After a failure some pieces still run, and must not spill into the next job.
             with self._turn:
                 self._turn.wait_for(lambda: self._pieces_running == 0)
             self._mapping = False
             self.adjust()
+
+    def _submit(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        try:
+            return self._executor.map(function, items)
+        except RuntimeError as error:  # There was no room for a thread's stack.
+            self._executor.shutdown(cancel_futures=True)
+            self._executor = ThreadPoolExecutor(self._cpus)
+            raise MemoryError from error
 
     def _run_in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
         """The share shrinks when another worker gets a job, so each piece asks anew."""

@@ -58,7 +58,8 @@ def serve(end: socket.socket, cpus: int, busy_workers: ctypes.c_int, log_level: 
     importlib.import_module(WARM_MODULE)
     channel = Channel(end)
     threads = Threads(cpus, lambda: busy_workers.value)
-    with suppress(EOFError, OSError, pickle.UnpicklingError):
+    # The server reports any of these as a lost worker.
+    with suppress(EOFError, MemoryError, OSError, pickle.UnpicklingError):
         channel.send(None)
         while True:
             _answer(channel.receive(), channel, threads)

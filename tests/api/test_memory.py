@@ -1,5 +1,7 @@
 """No method holds a rows-by-rows or a columns-by-columns matrix, which here would take 1.6 GB or more."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 
@@ -13,15 +15,15 @@ pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="caps another process's
 @pytest.fixture
 def cap_workers(server):
     wait_for(lambda: metric(server.client, "pyrafill_workers") == Settings().cpus == len(server.workers()))
-    workers = server.workers()
 
     def cap(spare_bytes):
-        for worker in workers:
-            worker.rlimit(psutil.RLIMIT_DATA, (worker.memory_info().data + spare_bytes, psutil.RLIM_INFINITY))
+        for worker in server.workers():
+            with suppress(psutil.NoSuchProcess):
+                limit = worker.memory_info().data + spare_bytes
+                worker.rlimit(psutil.RLIMIT_DATA, (limit, psutil.RLIM_INFINITY))
 
     yield cap
-    for worker in filter(psutil.Process.is_running, workers):
-        worker.rlimit(psutil.RLIMIT_DATA, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
+    cap(2**50)
 
 
 @pytest.mark.parametrize("shape", [(30_000, 10), (20, 20_000)])
@@ -50,4 +52,5 @@ def test_a_worker_out_of_memory_gives_a_named_error(server, cap_workers):
     row = b"[%b1]," % (b"1," * 19)
     response = server.client.post("/v1/impute", content=b'{"data": [%b]}' % (row * 1_500_000)[:-1])
     assert problem(response, response.status_code)["code"] in ("out_of_memory", "worker_lost")
+    cap_workers(2**30)
     assert server.client.post("/v1/impute", json=SMALL).is_success
