@@ -44,9 +44,9 @@ class Spread:
 
 
 def run(options: report.Options) -> None:
-    rows, seconds = (30_000, 2) if options.quick else (150_000, 6)
+    rows, seconds = (60_000, 2) if options.quick else (150_000, 6)
     one, two = (_fits_per_second(workers, seconds) for workers in (1, 2))
-    small, large = _npy(rows // 10), _npy(rows)
+    small, large = _npy(30_000), _npy(rows)
     alone, paired = _dask_seconds(small, large)
     spreads = _record_spreads(large)
 

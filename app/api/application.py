@@ -36,6 +36,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(routes.router)
     add_pages(app)
     handle_problems(app)
+    app.add_middleware(models.NewRowsShortcut)
     app.add_middleware(Gate, Access(settings.api_keys), service.metrics)
     app.openapi = cache(partial(build_schema, app))  # type: ignore[method-assign]
     return app

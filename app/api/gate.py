@@ -6,6 +6,7 @@ import secrets
 import time
 from http import HTTPMethod
 
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.access import Access
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _CALLERS_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(HTTPMethod)
+_HUNG_UP = 499  # For the log and the metrics, since nobody is left to read it.
 
 
 class Gate:
@@ -52,6 +54,8 @@ class Gate:
             await self._app(scope, receive, send_with_headers)
         except PyrafillError as error:
             await respond(describe(error))(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            status = _HUNG_UP
         except Exception:
             log.exception("request failed")
             if not status:

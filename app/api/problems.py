@@ -8,7 +8,6 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from app.core.errors import InvalidInputError, Place, PyrafillError, TooLargeError, UnknownFormatError
 from app.engine.base import DeadlineError, QueueFullError, UnavailableError
@@ -19,7 +18,6 @@ from app.store.errors import DiskFullError, NotFoundError, StoreError
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-_HUNG_UP = 499  # For the log and the metrics, since nobody is left to read it.
 
 
 class NoKeyError(PyrafillError):
@@ -76,9 +74,7 @@ def respond(problem: Problem, headers: Mapping[str, str] | None = None) -> Respo
 
 
 def handle_problems(app: FastAPI) -> None:
-    @app.exception_handler(PyrafillError)
-    async def named(_: Request, error: PyrafillError) -> Response:
-        return respond(describe(error))
+    """FastAPI's own refusals. The gate answers for ours."""
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
@@ -91,10 +87,6 @@ def handle_problems(app: FastAPI) -> None:
         code = HTTPStatus(error.status_code).name.lower()
         detail = f"{error.detail}. The routes are listed at /docs."
         return respond(_problem(error.status_code, code, detail), error.headers)
-
-    @app.exception_handler(ClientDisconnect)
-    async def hung_up(_: Request, _error: ClientDisconnect) -> Response:
-        return Response(status_code=_HUNG_UP)
 
 
 def _problem(status: int, code: str, detail: str, **more: object) -> Problem:

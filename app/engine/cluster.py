@@ -88,7 +88,13 @@ class ClusterEngine:
                 if scheduler_id not in (None, state["id"]):
                     return
                 scheduler_id, self._client = state["id"], client
-                threads = {address: worker["nthreads"] for address, worker in state["workers"].items()}
+                # One that is still loading the kernels does not count yet.
+                up = {
+                    address: worker
+                    for address, worker in state["workers"].items()
+                    if worker["status"] != "init"
+                }
+                threads = {address: worker["nthreads"] for address, worker in up.items()}
                 self.restarts += len(self._threads_by_worker.keys() - threads.keys())
                 self._threads_by_worker = threads
                 await asyncio.sleep(_POLL_SECONDS)

@@ -1,13 +1,13 @@
 """Stored models."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api import calls
 from app.api.openapi import BINARY, FILE, computing, filled_table, json_of, replies, table
@@ -17,17 +17,6 @@ from app.schemas.models import ExtendOptions, ExtendReply, ExtendRequest, ModelD
 from app.store.database import ID_PATTERN
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
-
-
-class _DirectRoute(APIRoute):
-    """Skips FastAPI's parsing of parameters, which takes half as long as a row's fill."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        async def handle(request: Request) -> Response:
-            response: Response = await self.endpoint(request, **request.path_params)
-            return response
-
-        return handle
 
 
 class ModelPage(BaseModel):
@@ -41,18 +30,27 @@ async def fit_model(request: Request) -> Response:
     return await calls.compute(request, "impute", keep=True)
 
 
+@router.post("/{id}/impute", **computing(table(ExtendRequest, ExtendOptions), filled_table(ExtendReply), 404))
 async def fill_new_rows(request: Request, id: str) -> Response:
     """Fill new rows from a stored model, which does not change."""
     return await calls.extend(request, id)
 
 
-router.add_api_route(
-    "/{id}/impute",
-    fill_new_rows,
-    methods=["POST"],
-    route_class_override=_DirectRoute,
-    **computing(table(ExtendRequest, ExtendOptions), filled_table(ExtendReply), 404),
-)
+class NewRowsShortcut:
+    """Middleware that calls `fill_new_rows` at once. FastAPI's routing is slow beside a row's fill."""
+
+    _ROUTE = Route(f"{router.prefix}/{{id}}/impute", fill_new_rows, methods=["POST"])
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST" and (match := self._ROUTE.path_regex.match(scope["path"])):
+            scope["route"] = self._ROUTE
+            response = await fill_new_rows(Request(scope, receive), match["id"])
+            await response(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
 
 
 @router.get("", **replies(json_of(ModelPage), 422))
