@@ -14,6 +14,8 @@ from app.core.method import Standardize
 # Sums of squares of such values stay finite.
 LARGEST_STANDARDIZED = 1e100
 _LARGEST = np.finfo(np.float64).max
+# Below half the spacing of the largest doubles, so that adding it to one of them overflows nothing.
+_HUGE = 1e291
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,11 @@ class Units:
 
     @np.errstate(over="ignore")
     def standardize(self, matrix: Floats) -> Floats:
-        standardized = matrix - self.centre
-        standardized /= self._divisor
+        if (shrink := self._shrink) is None:
+            standardized = matrix - self.centre
+            standardized /= self._divisor
+        else:
+            standardized = (matrix * shrink - self.centre * shrink) / (self._divisor * shrink)
         if self._varies is not None:
             standardized.clip(-1, 1, out=standardized, where=~self._varies)
             standardized *= self._varies
@@ -34,9 +39,18 @@ class Units:
 
     @np.errstate(over="ignore")
     def restore(self, standardized: Floats) -> Floats:
-        restored = np.multiply(standardized, self.scale, dtype=np.float64)
-        restored += self.centre
+        if (shrink := self._shrink) is None:
+            restored = np.multiply(standardized, self.scale, dtype=np.float64)
+            restored += self.centre
+        else:
+            restored = (standardized * (self.scale * shrink) + self.centre * shrink) / shrink
         return _within(restored, _LARGEST)
+
+    @cached_property
+    def _shrink(self) -> Floats | None:
+        """A half where the centre is so large that a cell's distance from it may overflow."""
+        huge = np.abs(self.centre) > _HUGE
+        return np.where(huge, 0.5, 1.0) if huge.any() else None
 
     @cached_property
     def _divisor(self) -> Floats:

@@ -28,6 +28,13 @@ def test_moments_hold_at_any_magnitude(factor, offset):
     np.testing.assert_allclose(deviation / factor, np.nanstd(matrix, axis=0), rtol=1e-6)
 
 
+def test_cells_further_apart_than_the_largest_double_keep_their_places():
+    matrix = np.array([[-1.7e308], [1.7e308], [1.7e308]])
+    units = fit_scaling(matrix, "columns", np.arange(1)).units(matrix)
+    np.testing.assert_allclose(units.standardize(matrix)[:, 0], np.array([-2, 1, 1]) / np.sqrt(2))
+    np.testing.assert_allclose(units.restore(units.standardize(matrix)), matrix)
+
+
 def test_a_constant_column_keeps_its_exact_value():
     mean, deviation = column_moments(np.array([[0.1, np.nan]] * 7))
     np.testing.assert_array_equal([mean, deviation], [[0.1, np.nan], [0, 0]])
