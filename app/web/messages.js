@@ -75,8 +75,10 @@ const remedyButtons = (remedies, remedy) =>
 /** The API puts names between backticks. */
 const prose = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
 
-function placeName({ row, column }) {
-  const parts = [Number.isInteger(row) && `Row ${row + 1}`, Number.isInteger(column) && `Column ${column + 1}`].filter(Boolean);
+function placeName({ row, column, message }) {
+  // `row` leaves out the lines above the table, so a message's own count is the one to find in the file.
+  const showsRow = Number.isInteger(row) && !message.includes("of the file");
+  const parts = [showsRow && `Row ${row + 1}`, Number.isInteger(column) && `Column ${column + 1}`].filter(Boolean);
   return parts.length ? `${parts.join(", ")}: ` : "";
 }
 

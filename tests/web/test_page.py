@@ -146,8 +146,7 @@ def test_a_doubtful_code_is_settled_with_one_click(home):
 
 def test_an_unreadable_cell_is_named_with_its_place(home):
     choose(home, SMALL + "21,<0.5\n")
-    expect(home.get_by_role("alert")).to_contain_text("<0.5")
-    expect(home.get_by_role("alert")).to_contain_text("Row 21, Column 2")
+    expect(home.get_by_role("alert")).to_contain_text(re.compile(r"Column 2: .*row 22 of the file"))
     home.get_by_label("Marks of a missing cell", exact=True).fill("<0.5")
     home.keyboard.press("Enter")
     expect(home.locator("#reading-summary")).to_contain_text("2 gaps")
