@@ -8,6 +8,7 @@ SHARE = 0.15
 MOST_CELLS = 6000
 ENOUGH_CELLS = 200
 MOST_ROUNDS = 12
+MOST_OF_A_COLUMN = 0.25
 
 
 def own_stream(seed: int) -> np.random.Generator:
@@ -21,15 +22,25 @@ def hiding_rounds(matrix: Floats, groups: Indices, seed: int) -> list[Mask]:
     No round takes a column's last known cell, and a category's indicators hide together.
     """
     known = ~np.isnan(matrix[:, np.flatnonzero(np.diff(groups, prepend=-1))])
+    count = np.count_nonzero(known)
+    per_round = int(np.clip(SHARE * count, 1, MOST_CELLS))
+    hide = _hide_by_gaps if per_round >= ENOUGH_CELLS else _hide_in_rounds
+    masks = [hidden & (known & ~hidden).any(axis=0) for hidden in hide(known, per_round, own_stream(seed))]
+    return [hidden[:, groups] for hidden in masks if hidden.any()]
+
+
+def _hide_by_gaps(known: Mask, wanted: int, random: np.random.Generator) -> list[Mask]:
+    """Mostly where the gaps are, since those columns make the error. New rows may have gaps in any."""
+    count = known.sum(axis=0)
+    gaps = len(known) - count
+    need = gaps + 0.1 * gaps.mean() + 1
+    chance = np.minimum(wanted * need / need.sum() / np.maximum(count, 1), MOST_OF_A_COLUMN)
+    return [known & (random.random(known.shape, np.float32) < chance.astype(np.float32))]
+
+
+def _hide_in_rounds(known: Mask, per_round: int, random: np.random.Generator) -> list[Mask]:
     cells = np.flatnonzero(known)
-    per_round = int(np.clip(SHARE * len(cells), 1, MOST_CELLS))
     rounds = min(-(-ENOUGH_CELLS // per_round), len(cells) // per_round, MOST_ROUNDS)
-    chosen = own_stream(seed).choice(cells, (rounds, per_round), replace=False)
-    masks = []
-    for round_cells in chosen:
-        hidden = np.zeros(known.shape, dtype=bool)
-        hidden.flat[round_cells] = True
-        hidden &= (known & ~hidden).any(axis=0)
-        if hidden.any():
-            masks.append(hidden[:, groups])
-    return masks
+    masks = np.zeros((rounds, known.size), dtype=bool)
+    np.put_along_axis(masks, random.choice(cells, (rounds, per_round), replace=False), True, axis=1)
+    return list(masks.reshape(rounds, *known.shape))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from app.core.arrays import Floats, Indices, Singles
 from app.core.errors import TooLargeError
-from app.core.holdout import hiding_rounds
+from app.core.holdout import hiding_rounds, own_stream
 from app.core.method import Context, Estimate, Fit, HeldOut, Method, Parameters, Report
 from app.core.pyramid.basis import RANK
 from app.core.pyramid.blend import Blend, HiddenCells, column_means, fit_blend
@@ -93,8 +93,9 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
     nearest = min(parameters.donors or DONORS, max(len(rows) - 1, 1))
     used = parameters.model_copy(update={"max_scale": last_scale, "donors": nearest})
 
+    random = own_stream(context.seed + 1)
     trials = [
-        (np.where(hidden, np.float32(np.nan), rows), make_probes(rows, hidden, context.groups))
+        (np.where(hidden, np.float32(np.nan), rows), make_probes(rows, hidden, context.groups, random))
         for hidden in hiding_rounds(matrix, context.groups, context.seed)
     ]
     if trials:
@@ -102,8 +103,8 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
         training = training.with_hidden_cells(
             rows, trials[-1][1], replace(context, runtime=runtime.between(0.4, 0.5))
         )
-        blend, validated = fit_blend(hidden, last_scale, scaling.deviation[hidden.columns])
-        curve, held_out = _score(hidden, validated, blend, scaling, context.groups)
+        blend, validated, squares = fit_blend(hidden, last_scale, scaling.deviation[hidden.columns])
+        curve, held_out = _score(hidden, validated, squares, blend, scaling, context.groups)
         report = Report(used, curve, blend.stopping_scale)
     else:
         training = train(rows, start_linear(rows).step(rows, SHRINKAGES[0]), nearest, context)
@@ -147,13 +148,13 @@ def _rehearse(
 
 
 def _score(
-    hidden: HiddenCells, validated: Floats, blend: Blend, scaling: Scaling, groups: Indices
+    hidden: HiddenCells, validated: Floats, squares: Floats, blend: Blend, scaling: Scaling, groups: Indices
 ) -> tuple[tuple[float, ...], HeldOut]:
     """The error curve and the hidden cells' estimates, in the units of the matrix that was given."""
     scale, mean = scaling.deviation[hidden.columns], scaling.mean[hidden.columns]
     cells = (1 / np.bincount(groups)[groups[hidden.columns]]).sum()
-    curve = np.sqrt((((validated - hidden.truth) * scale) ** 2).sum(axis=1) / cells)
-    values = validated[blend.stopping_scale] * scale + mean
+    curve = np.sqrt(squares / cells)
+    values = validated * scale + mean
     spread = blend.spread(hidden.estimates, hidden.doubts) * scale
     return tuple(curve.tolist()), HeldOut(hidden.rows, hidden.columns, values, spread)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from app.core.arrays import Axes, Singles
 from app.core.compiled import kernel
-from app.core.pyramid.algebra import dot, invert, whole_vectors
+from app.core.pyramid.algebra import dot, invert
 from app.core.pyramid.lanes import LANES, load, padded, store
 
 RANK = 128
@@ -58,38 +58,31 @@ def fit_basis(completed: Singles, noise: Singles, ridge: float) -> tuple[Basis, 
 
 @kernel
 def _regress(rows: Singles, loadings: Singles, directions: Singles, gram: Singles, ridge: float) -> Singles:
-    columns, rank = len(directions), len(gram)
+    """`directions` and `gram` are padded with zeros, to a rank of whole vectors."""
+    (columns, width), rank = directions.shape, loadings.shape[1]
     predicted = np.empty_like(rows)
-    system = np.empty_like(gram)
-    work = np.zeros((3, whole_vectors(rank)), np.float32)
-    missing = np.empty(columns, np.intp)
+    work = np.zeros((3, width), np.float32)
+    unseen = np.empty_like(directions)
     for row in range(len(rows)):
-        count, own = 0, 0.0
+        missing, own = 0, 0.0
         for a in range(rank):
-            work[0, a] = 0
-            work[2, a] = loadings[row, a]
+            work[0, a], work[2, a] = 0, loadings[row, a]
             own += loadings[row, a] ** 2
         for column in range(columns):
-            if np.isnan(rows[row, column]):
-                missing[count] = column
-                count += 1
-            else:
-                for at in range(0, rank, LANES):
-                    store(
-                        work,
-                        (0, at),
-                        load(work, (0, at)) + load(directions, (column, at)) * rows[row, column],
-                    )
-        penalty = ridge * max(columns - count, 1) / columns
+            gap = np.isnan(rows[row, column])
+            for at in range(0, width, LANES):
+                direction = load(directions, (column, at))
+                store(unseen, (missing, at), direction)
+                store(work, (0, at), load(work, (0, at)) + direction * (0 if gap else rows[row, column]))
+            missing += gap
+        system = unseen[:missing].T @ unseen[:missing]
+        penalty = ridge * max(columns - missing, 1) / columns
         for a in range(rank):
-            for at in range(0, rank, LANES):
-                # Without the row itself, the coefficients' prior covariance is I - loadings loadings'.
-                entry = load(gram, (a, at)) + load(work, (2, at)) * (
-                    penalty * work[2, a] / max(1 - own, 1e-4)
-                )
-                for gap in range(count):
-                    entry -= load(directions, (missing[gap], at)) * directions[missing[gap], a]
-                store(system, (a, at), entry)
+            # Without the row itself, the coefficients' prior covariance is I - loadings loadings'.
+            held_back = penalty * work[2, a] / max(1 - own, 1e-4)
+            for at in range(0, width, LANES):
+                seen = load(gram, (a, at)) - load(system, (a, at))
+                store(system, (a, at), seen + load(work, (2, at)) * held_back)
             system[a, a] += penalty
         invert(system, rank)
         for a in range(rank):

@@ -51,8 +51,8 @@ def column_means(last_scale: int) -> Blend:
     return Blend(np.zeros((last_scale + 1, len(ESTIMATES))), 0, np.array([0, 0, 0, 0, 1.0]))
 
 
-def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blend, Floats]:
-    """The blend, and (scales, cells) of its cross-validated estimates. `units` weighs each cell's error."""
+def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blend, Floats, Floats]:
+    """The blend, its cross-validated estimates, and each scale's sum of squared errors, in `units`."""
     estimates = hidden.estimates.astype(np.float64) * hidden.supported
     truth = hidden.truth * hidden.supported
     errors = np.abs(estimates - truth)
@@ -72,12 +72,15 @@ def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blen
         validated[:, fold == k] = others @ estimates[:, fold == k]
 
     kept = _significant_share(validated, truth, trust)[:, None]
-    validated *= kept
-    stopping_scale = int(np.argmin((((validated - hidden.truth) * units) ** 2).sum(axis=1)))
-    signs = _signs_of_error(hidden.estimates, hidden.doubts)
-    return Blend(
-        weights * kept, stopping_scale, _fit_spread(signs, validated[stopping_scale] - hidden.truth)
-    ), validated
+    weights *= kept
+    # From scale to scale, cross-validation is noisier than the gain that it measures, and would stop early.
+    # So the scales are compared on the fitted blends, and it only sets the height of the curve.
+    squares = (((weights @ estimates - hidden.truth) * units) ** 2).sum(axis=1)
+    stopping_scale = int(squares.argmin())
+    held_out = (validated * kept)[stopping_scale]
+    squares = squares - squares.min() + (((held_out - hidden.truth) * units) ** 2).sum()
+    spread_weights = _fit_spread(_signs_of_error(hidden.estimates, hidden.doubts), held_out - hidden.truth)
+    return Blend(weights, stopping_scale, spread_weights), held_out, squares
 
 
 def _solve(gram: Floats, moment: Floats, ridge: float, last_scale: int) -> Floats:

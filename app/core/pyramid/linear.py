@@ -126,22 +126,25 @@ def tune_linear(trials: Sequence[tuple[Singles, Probes]], runtime: Runtime) -> l
     Each fit starts from the last, so the search costs no more than one EM run.
     """
     count, columns = trials[0][0].shape
-    every = max(count // max(SAMPLE_CELLS // columns, 2 * SAMPLE_ROWS), 1)
+    every = max(count // max(SAMPLE_CELLS // columns, SAMPLE_ROWS), 1)
     samples = [np.ascontiguousarray(rows[::every]) for rows, _ in trials]
     fits = [start_linear(rows) for rows in samples]
     best, least_error, misses = fits, np.inf, 0
     for done, shrinkage in enumerate(SHRINKAGES, start=1):
         fits = [fit.step(rows, shrinkage) for fit, rows in zip(fits, samples, strict=True)]
-        error = 0.0
-        for fit, (_, probes) in zip(fits, trials, strict=True):
-            completed, _ = complete(
-                fit.model, probes.rows, fit.loadings(probes.origins) if every == 1 else None
-            )
-            # Linear in large errors, so that one outlier does not choose.
-            error += np.hypot(completed[probes.asked] - probes.truth, 2).sum()
+        error = sum(_error(fit, probes, every == 1) for fit, (_, probes) in zip(fits, trials, strict=True))
         runtime.progress(done / len(SHRINKAGES))
         if error < least_error:
             best, least_error, misses = fits, error, 0
         elif (misses := misses + 1) == 2:
             break
     return [fit.step(rows, fit.shrinkage) for fit, (rows, _) in zip(best, trials, strict=True)]
+
+
+def _error(fit: LinearFit, probes: Probes, saw_all_rows: bool) -> float:
+    some = slice(None, None, max(len(probes.rows) // 1000, 1))
+    loadings = fit.loadings(probes.origins[some]) if saw_all_rows else None
+    completed, _ = complete(fit.model, np.ascontiguousarray(probes.rows[some]), loadings)
+    errors = (completed - probes.whole[some])[probes.asked[some]]
+    # Linear in large errors, so that one outlier does not choose.
+    return float(np.hypot(errors, 2, dtype=np.float64).sum())

@@ -8,6 +8,8 @@ from app.core.arrays import Floats, Indices, Mask, Singles
 
 # A probe loses this share of its row's known cells, and at least one.
 PROBE_SHARE = 0.04
+# With more columns a probe asks for so many cells that their companions would empty it.
+MOST_COMPANIONS = 128
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,12 @@ class Probes:
     """The training row that each one copies."""
     asked: Mask
     """(probes, columns)"""
-    truth: Floats
-    """The asked cells, in the order of `asked`."""
+    whole: Singles
+    """The rows before their asked cells were hidden."""
+
+    @property
+    def truth(self) -> Floats:
+        return self.whole[self.asked].astype(np.float64)
 
     def places(self) -> tuple[Indices, Indices]:
         """The row and the column of each asked cell in the training matrix."""
@@ -32,7 +38,7 @@ class Probes:
         return self.origins[probe], columns
 
 
-def make_probes(matrix: Singles, hidden: Mask, groups: Indices) -> Probes:
+def make_probes(matrix: Singles, hidden: Mask, groups: Indices, random: np.random.Generator) -> Probes:
     rows, columns = np.nonzero(hidden)
     new_row = np.diff(rows, prepend=-1) > 0
     first_of_row = np.flatnonzero(new_row)[np.cumsum(new_row) - 1]
@@ -48,4 +54,26 @@ def make_probes(matrix: Singles, hidden: Mask, groups: Indices) -> Probes:
     asked = np.zeros((len(origins), matrix.shape[1]), dtype=bool)
     asked[probe, columns] = True
     whole = matrix[origins]
-    return Probes(np.where(asked, np.float32(np.nan), whole), origins, asked, whole[asked].astype(np.float64))
+    lost = asked | _companions(matrix, asked, groups, random)
+    return Probes(np.where(lost, np.float32(np.nan), whole), origins, asked, whole)
+
+
+def _companions(matrix: Singles, asked: Mask, groups: Indices, random: np.random.Generator) -> Mask:
+    """The cells that a probe loses too, because in the table they tend to be missing with its asked cells.
+
+    Where two related columns are always missing together, a probe that kept one would be far too easy.
+    """
+    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+    lost = np.zeros((len(asked), len(firsts)), dtype=bool)
+    if len(firsts) > MOST_COMPANIONS:
+        return lost[:, groups]
+    gaps = np.isnan(matrix[:: max(len(matrix) // 20_000, 1), firsts]).astype(np.float32)
+    both, each = gaps.T @ gaps, gaps.sum(axis=0)
+    with_gap = both / np.maximum(each, 1)[:, None]
+    without_gap = (each - both) / np.maximum(len(gaps) - each, 1)[:, None]
+    chance_alone = np.sqrt(each / len(gaps) * (1 - each / len(gaps)) / np.maximum(each, 1)[:, None])
+    linked = with_gap - without_gap > 4 * chance_alone
+    excess = linked * (with_gap - without_gap) / np.maximum(1 - without_gap, 1e-6)
+    probe, column = np.nonzero(asked[:, firsts])
+    np.logical_or.at(lost, probe, random.random((len(probe), len(firsts))) < excess[column])
+    return lost[:, groups]

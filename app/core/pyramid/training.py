@@ -1,7 +1,6 @@
 """Building the scales from a training matrix."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
@@ -36,9 +35,9 @@ class Training:
     def receivers(self, rows: Singles, asked: Mask, origins: Indices) -> Receivers:
         return Receivers(rows, asked, self.slots[origins], self.linear.loadings(origins))
 
-    def with_hidden_cells(self, rows: Singles, probes: Probes, context: Context) -> "Training | Self":
+    def with_hidden_cells(self, rows: Singles, probes: Probes, context: Context) -> "Training":
         """The training on all known cells. It keeps the metrics and the trees, which would hardly change."""
-        if len(probes.truth) < NEGLIGIBLE_SHARE * np.count_nonzero(self.scales.donors.doubt == 0):
+        if probes.asked.sum() < NEGLIGIBLE_SHARE * np.count_nonzero(self.scales.donors.doubt == 0):
             origins, columns = probes.places()
             donors = self.scales.donors.with_known(self.slots[origins], columns, rows[origins, columns])
             return replace(self, scales=replace(self.scales, donors=donors))
