@@ -39,7 +39,7 @@ class _Budget:
 
 # Handing work to a thread and back costs more than a row's fill. And a thread, too, may keep the GIL from
 # the loop for 5 ms.
-_ON_THE_LOOP = _Budget(cells=2**9, seconds=0.005)
+_ON_THE_LOOP = _Budget(cells=2**9, seconds=0.002)
 _ON_A_THREAD = _Budget(cells=2**15, seconds=0.1)
 _THREADS = 4
 

@@ -43,7 +43,7 @@ class Factors:
         """(rows, columns) Each cell's variance, given the other known cells of its row."""
         shared = (self.reach(gaps) ** 2).sum(axis=2)
         without_itself = self.own_variance**2 / np.maximum(self.own_variance - shared, 1e-12)
-        return np.where(gaps, self.own_variance + shared, without_itself)
+        return np.asarray(np.where(gaps, self.own_variance + shared, without_itself))
 
     def row_blocks(self, rows: int, draws: int = 0) -> list[slice]:
         columns, count = self.loadings.shape
@@ -92,7 +92,7 @@ class Sample:
     def widen(self, scale: Floats, gaps: Mask, deviation: Floats, runtime: Runtime) -> None:
         """Raise `scale` at gaps whose rows lack what the hidden cells' rows had.
 
-        Where related columns are always missing together, no hidden cell shows how hard those gaps are.
+        Where a few rows lack a whole group of related columns, no hidden cell shows how hard their gaps are.
         """
         usual = np.minimum(self._usual_variance, 1.0)
         for block in self.factors.row_blocks(len(gaps)):

@@ -34,7 +34,8 @@ def flatten(value: object) -> tuple[Any, Arrays]:
             arrays[path] = np.asarray(part, order="C")
             return path
         if dataclasses.is_dataclass(part):
-            members = {name: visit(getattr(part, name), f"{path}.{name}") for name in _fields(type(part))}
+            kind: type = type(part)
+            members = {name: visit(getattr(part, name), f"{path}.{name}") for name in _fields(kind)}
             return {_CLASS: type(part).__name__, **members}
         if isinstance(part, tuple):
             return [visit(item, f"{path}.{index}") for index, item in enumerate(part)]

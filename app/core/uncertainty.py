@@ -62,7 +62,8 @@ class Calibration:
         if spread is not None:
             return np.maximum(spread, self._least_spread[columns])
         usual, slope = self._trend
-        return np.maximum(self.deviation, _TINY)[columns] * np.exp(slope * (usual - known_share.clip(0, 1)))
+        growth: Floats = np.exp(slope * (usual - known_share.clip(0, 1)))
+        return np.maximum(self.deviation, _TINY)[columns] * growth
 
     @cached_property
     def _fitted(self) -> tuple[Floats, Floats]:

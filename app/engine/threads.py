@@ -12,7 +12,7 @@ from app.core.runtime import Item, Result, Shared
 
 # A job is large, and worth more threads, if it starts with so many bytes or has run for so long.
 _LARGE_BYTES = 100_000
-_LARGE_SECONDS = 0.05
+_LARGE_SECONDS = 0.005
 
 
 class Threads:

@@ -131,15 +131,16 @@ def test_pooled_intervals_cover_the_truth():
 
 
 def test_draws_keep_known_cells_and_the_relation_between_the_gaps_of_a_row():
-    random = np.random.default_rng(0)
-    complete = random.normal(size=(6000, 1)) * [1, 1, 0] + 0.4 * random.normal(size=(6000, 3))
-    matrix = complete.copy()
-    matrix[:300, :2] = np.nan
-    draws = fill(matrix, draws=5).filled.draws
-    np.testing.assert_array_equal(draws[:, 300:], [complete[300:]] * 5)
-    np.testing.assert_allclose(
-        np.cov(draws[:, :300, :2].reshape(-1, 2).T), np.cov(complete[:, :2].T), rtol=0.2
-    )
+    random, drawn = np.random.default_rng(0), []
+    # Several tables, since one table's hidden cells set the size of all its draws.
+    for _ in range(4):
+        complete = random.normal(size=(6000, 1)) * [1, 1, 0] + 0.4 * random.normal(size=(6000, 3))
+        matrix = complete.copy()
+        matrix[:300, :2] = np.nan
+        draws = fill(matrix, draws=5).filled.draws
+        np.testing.assert_array_equal(draws[:, 300:], [complete[300:]] * 5)
+        drawn.append(draws[:, :300, :2].reshape(-1, 2))
+    np.testing.assert_allclose(np.cov(np.vstack(drawn).T), [[1.16, 1], [1, 1.16]], rtol=0.2)
 
 
 def test_draws_follow_the_seed_and_differ_between_rows_sent_alone():
@@ -156,15 +157,16 @@ def test_draws_follow_the_seed_and_differ_between_rows_sent_alone():
 
 
 def test_categories_are_drawn_with_their_chances_and_in_step_with_numbers():
-    random = np.random.default_rng(0)
-    labels = random.choice(3, 1500, p=[0.6, 0.3, 0.1])
-    number = (labels == 0) + 0.3 * random.normal(size=1500)
-    matrix = np.column_stack([np.eye(3)[labels], number, random.normal(size=1500)])
-    matrix[:300, :4] = np.nan
-    filled = fill(matrix, groups=np.array([0, 0, 0, 1, 2]), draws=10, coverage=0.9).filled
-    assert np.isnan(filled.intervals[..., :3]).all()
-    drawn = filled.draws[:, :300].reshape(-1, 5)
-    np.testing.assert_array_equal(np.sort(drawn[:, :3]), [[0, 0, 1]] * len(drawn))
-    chances = filled.values[:300, :3].mean(axis=0)
-    np.testing.assert_allclose(drawn[:, :3].mean(axis=0), chances / chances.sum(), atol=0.04)
-    assert np.corrcoef(drawn[:, 0], drawn[:, 3])[0, 1] > 0.5
+    random, shares = np.random.default_rng(0), []
+    for _ in range(4):
+        labels = random.choice(3, 1500, p=[0.6, 0.3, 0.1])
+        number = (labels == 0) + 0.3 * random.normal(size=1500)
+        matrix = np.column_stack([np.eye(3)[labels], number, random.normal(size=1500)])
+        matrix[:300, :4] = np.nan
+        filled = fill(matrix, groups=np.array([0, 0, 0, 1, 2]), draws=10, coverage=0.9).filled
+        assert np.isnan(filled.intervals[..., :3]).all()
+        drawn = filled.draws[:, :300].reshape(-1, 5)
+        np.testing.assert_array_equal(np.sort(drawn[:, :3]), [[0, 0, 1]] * len(drawn))
+        assert np.corrcoef(drawn[:, 0], drawn[:, 3])[0, 1] > 0.5
+        shares.append(drawn[:, :3].mean(axis=0))
+    np.testing.assert_allclose(np.mean(shares, axis=0), [0.6, 0.3, 0.1], atol=0.04)

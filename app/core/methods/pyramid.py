@@ -6,14 +6,15 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from app.core.arrays import Floats, Indices, Singles
+from app.core.arrays import Floats, Indices, Mask, Singles
+from app.core.compiled import kernel
 from app.core.errors import TooLargeError
 from app.core.holdout import hiding_rounds, own_stream
 from app.core.method import Context, Estimate, Fit, HeldOut, Method, Parameters, Report
 from app.core.pyramid.basis import RANK
 from app.core.pyramid.blend import Blend, HiddenCells, column_means, fit_blend
 from app.core.pyramid.linear import MOST_NARROW_COLUMNS, SHRINKAGES, start_linear, tune_linear
-from app.core.pyramid.partitions import NODES, TREES
+from app.core.pyramid.partitions import MOST_TREES, NODES
 from app.core.pyramid.probes import Probes, make_probes
 from app.core.pyramid.receivers import Receivers, in_parts
 from app.core.pyramid.scales import LAST_SCALE, MOST_DONORS, Scales
@@ -49,36 +50,71 @@ class PyramidModel:
     blend: Blend
 
     def fill(self, rows: Floats, runtime: Runtime, levels: bool = False) -> Estimate:
-        receivers = Receivers.new(_to_own_units(rows, self.scaling))
+        receivers = Receivers.new(_to_own_units(rows, self.scaling.mean, self.scaling.deviation))
         incomplete = np.flatnonzero(receivers.asked.any(axis=1))
-        return self.fill_at(rows, incomplete, receivers[incomplete], runtime, levels)
+        if len(incomplete) < len(rows):
+            receivers = receivers[incomplete]
+        return self.fill_at(rows, incomplete, receivers, runtime, levels)
 
     def fill_at(
         self, rows: Floats, at: Indices, receivers: Receivers, runtime: Runtime, levels: bool
     ) -> Estimate:
         """`receivers` are `rows[at]`: those with gaps."""
-        layers = np.repeat(rows[None], len(self.blend.weights) if levels else 1, axis=0)
-        spread = np.zeros(rows.shape)
-        for run, (values, deviation) in in_parts(_fill_part, (self, levels), receivers, runtime):
-            row, column = np.nonzero(receivers.asked[run])
-            row, scale = at[run][row], self.scaling.deviation[column]
-            layers[:, row, column] = values * scale + self.scaling.mean[column]
-            spread[row, column] = deviation * scale
-        return Estimate(
-            layers[self.blend.stopping_scale if levels else 0], spread, layers if levels else None
-        )
+        stop = self.blend.stopping_scale
+        weights = self.blend.weights if levels else self.blend.weights[stop : stop + 1]
+        layers, spread = rows[None].repeat(len(weights), axis=0), np.zeros(rows.shape)
+        shared = self.scales, weights, self.blend.spread_weights
+        for run, blended in in_parts(_fill_part, shared, receivers, runtime):
+            _place(
+                blended,
+                at[run],
+                receivers.asked[run],
+                self.scaling.mean,
+                self.scaling.deviation,
+                layers,
+                spread,
+            )
+        return Estimate(layers[stop if levels else 0], spread, layers if levels else None)
 
 
-def _fill_part(shared: tuple[PyramidModel, bool], part: Receivers) -> tuple[Floats, Floats]:
-    model, levels = shared
-    estimates, doubts = model.scales.estimate(part)
-    weights = model.blend.weights if levels else model.blend.weights[model.blend.stopping_scale, None]
-    return np.einsum("se,ec->sc", weights, estimates), model.blend.spread(estimates, doubts)
+def _fill_part(shared: tuple[Scales, Floats, Floats], part: Receivers) -> tuple[Floats, Floats]:
+    scales, weights, spread_weights = shared
+    estimates, signs = scales.estimate(part)
+    return weights @ estimates, spread_weights @ signs
 
 
-def _to_own_units(rows: Floats, scaling: Scaling) -> Singles:
-    standardized = scaling.units(rows).standardize(rows)
-    return standardized.clip(-LARGEST_CELL, LARGEST_CELL, out=standardized).astype(np.float32, order="C")
+@kernel
+def _place(
+    blended: tuple[Floats, Floats],
+    at: Indices,
+    asked: Mask,
+    mean: Floats,
+    deviation: Floats,
+    layers: Floats,
+    spread: Floats,
+) -> None:
+    """Write the asked cells' values and spread into the rows `at`, in the units that the rows came in."""
+    cell = 0
+    for row in range(len(at)):
+        for column in range(len(mean)):
+            if asked[row, column]:
+                for layer in range(len(layers)):
+                    layers[layer, at[row], column] = (
+                        blended[0][layer, cell] * deviation[column] + mean[column]
+                    )
+                spread[at[row], column] = blended[1][cell] * deviation[column]
+                cell += 1
+
+
+@kernel
+def _to_own_units(rows: Floats, mean: Floats, deviation: Floats) -> Singles:
+    own = np.empty(rows.shape, np.float32)
+    for row in range(len(rows)):
+        for column in range(len(mean)):
+            value = rows[row, column]
+            scaled = (value - mean[column]) / deviation[column] if deviation[column] > 0 else 0.0
+            own[row, column] = value if np.isnan(value) else min(max(scaled, -LARGEST_CELL), LARGEST_CELL)
+    return own
 
 
 def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
@@ -88,7 +124,7 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
             f"`pyramid` takes up to {MOST_COLUMNS:,} columns. Transpose the table, or use `soft_impute`.",
         )
     runtime, scaling = context.runtime, fit_scaling(matrix, "columns", context.groups)
-    rows = _to_own_units(matrix, scaling)
+    rows = _to_own_units(matrix, scaling.mean, scaling.deviation)
     last_scale = LAST_SCALE if parameters.max_scale is None else min(parameters.max_scale, LAST_SCALE)
     nearest = min(parameters.donors or DONORS, max(len(rows) - 1, 1))
     used = parameters.model_copy(update={"max_scale": last_scale, "donors": nearest})
@@ -138,11 +174,11 @@ def _rehearse(
         parts = [
             part for _, part in in_parts(Scales.estimate, training.scales, receivers, runtime.between(0.8, 1))
         ]
-        estimates, doubts = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+        estimates, signs = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
         origins, columns = probes.places()
         order = np.lexsort((columns, origins))
         supported = np.repeat(~np.isnan(probes.rows).all(axis=1), probes.asked.sum(axis=1))
-        fields = estimates, doubts, probes.truth, origins, columns, supported
+        fields = estimates, signs, probes.truth, origins, columns, supported
         rounds.append([array[..., order] for array in fields])
     return training, HiddenCells(*(np.concatenate(arrays, axis=-1) for arrays in zip(*rounds, strict=True)))
 
@@ -155,12 +191,12 @@ def _score(
     cells = (1 / np.bincount(groups)[groups[hidden.columns]]).sum()
     curve = np.sqrt(squares / cells)
     values = validated * scale + mean
-    spread = blend.spread(hidden.estimates, hidden.doubts) * scale
+    spread = (blend.spread_weights @ hidden.signs) * scale
     return tuple(curve.tolist()), HeldOut(hidden.rows, hidden.columns, values, spread)
 
 
 def _model_bytes(rows: int, columns: int, _: PyramidParameters) -> int:
-    trees = TREES * min(NODES, 2 * rows) * 16 if columns <= MOST_NARROW_COLUMNS else 0
+    trees = MOST_TREES * min(NODES, 2 * rows) * 16 if columns <= MOST_NARROW_COLUMNS else 0
     return columns * (8 * (rows + 32) + trees + 8 * RANK + 4096) + 8192
 
 

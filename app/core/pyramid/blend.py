@@ -7,13 +7,13 @@ import numpy as np
 from scipy.optimize import nnls
 
 from app.core.arrays import Axes, Floats, Indices, Mask, Singles
-from app.core.pyramid.scales import ESTIMATES, PRIOR_WEIGHT, SCALE_OF
+from app.core.pyramid.scales import ESTIMATES, PRIOR_WEIGHT, SCALE_OF, SIGNS
 
 FOLDS = 5
 # The prior weights count as this many hidden cells.
-PRIOR_CELLS = 25
+PRIOR_CELLS = 30
 # Errors past this many times the typical one count linearly.
-HUBER = 4
+HUBER = 6
 # The fills are the column means until they explain the hidden cells by this many standard errors.
 SIGNIFICANCE = 1.5
 
@@ -23,14 +23,11 @@ class Blend:
     weights: Annotated[Floats, Axes(f"scales {len(ESTIMATES)}")]
     """Each row blends the estimates up to its scale."""
     stopping_scale: int
-    spread_weights: Annotated[Floats, Axes("5")]
+    spread_weights: Annotated[Floats, Axes(str(SIGNS))]
 
     def __post_init__(self) -> None:
         if not 0 <= self.stopping_scale < len(self.weights) <= SCALE_OF[-1] + 1:
             raise ValueError("the stopping scale is out of range")
-
-    def spread(self, estimates: Singles, doubts: Singles) -> Floats:
-        return np.asarray(np.einsum("k,kc->c", self.spread_weights, _signs_of_error(estimates, doubts)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class HiddenCells:
     """Each array has the hidden cells along its last axis."""
 
     estimates: Singles
-    doubts: Singles
+    signs: Singles
     truth: Floats
     rows: Indices
     columns: Indices
@@ -48,7 +45,7 @@ class HiddenCells:
 
 def column_means(last_scale: int) -> Blend:
     """For a table with no cell to spare."""
-    return Blend(np.zeros((last_scale + 1, len(ESTIMATES))), 0, np.array([0, 0, 0, 0, 1.0]))
+    return Blend(np.zeros((last_scale + 1, len(ESTIMATES))), 0, np.eye(SIGNS)[-1])
 
 
 def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blend, Floats, Floats]:
@@ -61,7 +58,8 @@ def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blen
     ridge = PRIOR_CELLS * np.mean(trust * best**2) + 1e-9 * np.mean(estimates**2) * len(truth) + 1e-12
 
     # By rows, since the errors within a row go together.
-    fold = np.unique(hidden.rows, return_inverse=True)[1] % FOLDS
+    rows = np.unique(hidden.rows, return_inverse=True)[1]
+    fold = rows % FOLDS
     inside = (fold == np.arange(FOLDS)[:, None]) * trust
     weighted = inside[:, None, :] * estimates
     gram, moment = weighted @ estimates.T, weighted @ truth
@@ -71,7 +69,7 @@ def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blen
         others = _solve(gram.sum(axis=0) - gram[k], moment.sum(axis=0) - moment[k], ridge, last_scale)
         validated[:, fold == k] = others @ estimates[:, fold == k]
 
-    kept = _significant_share(validated, truth, trust)[:, None]
+    kept = _significant_share(validated, truth, trust, rows)[:, None]
     weights *= kept
     # From scale to scale, cross-validation is noisier than the gain that it measures, and would stop early.
     # So the scales are compared on the fitted blends, and it only sets the height of the curve.
@@ -79,7 +77,7 @@ def fit_blend(hidden: HiddenCells, last_scale: int, units: Floats) -> tuple[Blen
     stopping_scale = int(squares.argmin())
     held_out = (validated * kept)[stopping_scale]
     squares = squares - squares.min() + (((held_out - hidden.truth) * units) ** 2).sum()
-    spread_weights = _fit_spread(_signs_of_error(hidden.estimates, hidden.doubts), held_out - hidden.truth)
+    spread_weights = _fit_spread(hidden.signs.astype(np.float64), held_out - hidden.truth)
     return Blend(weights, stopping_scale, spread_weights), held_out, squares
 
 
@@ -95,21 +93,16 @@ def _solve(gram: Floats, moment: Floats, ridge: float, last_scale: int) -> Float
     return weights
 
 
-def _significant_share(validated: Floats, truth: Floats, trust: Floats) -> Floats:
+def _significant_share(validated: Floats, truth: Floats, trust: Floats, rows: Indices) -> Floats:
     """For each scale, from 0 where its estimates may be chance to 1 where they clearly follow the truth."""
     power = validated**2 @ trust + 1e-30
     slope = validated @ (trust * truth) / power
-    left = (truth - slope[:, None] * validated) ** 2 @ trust / max(len(truth) - 1, 1)
-    evidence = np.maximum(slope, 0) ** 2 * power / (left + 1e-30)
+    left = truth - slope[:, None] * validated
+    # The slope's variance: with independent cells, or with each row as one witness, whichever is more.
+    by_cell = left**2 @ trust / max(len(truth) - 1, 1) / power
+    by_row = np.array([(np.bincount(rows, pull) ** 2).sum() for pull in validated * left * trust]) / power**2
+    evidence = np.maximum(slope, 0) ** 2 / (np.maximum(by_cell, by_row) + 1e-30)
     return np.asarray(np.maximum(1 - SIGNIFICANCE**2 / (evidence + 1e-30), 0))
-
-
-def _signs_of_error(estimates: Singles, doubts: Singles) -> Floats:
-    """(5, cells) The doubts, the disagreement between the focused estimate and the others, and a constant."""
-    signs = np.ones((5, doubts.shape[1]))
-    signs[:3] = doubts
-    signs[3] = np.abs(estimates[13] - estimates[10]) + np.abs(estimates[13] - estimates[15])
-    return signs
 
 
 def _fit_spread(signs: Floats, errors: Floats) -> Floats:

@@ -60,7 +60,7 @@ class Lesson(NamedTuple):
     completed: Singles
 
 
-def learn_metrics(lesson: Lesson, random: np.random.Generator, runtime: Runtime) -> Metrics:
+def learn_metrics(lesson: Lesson, groups: Indices, random: np.random.Generator, runtime: Runtime) -> Metrics:
     """All columns learn one shape of metric together; each then adjusts its own, if steps remain."""
     columns, compared = lesson.relevance.shape
     sample = random.permutation(len(lesson.rows))[: 8 * STEPS_PER_COLUMN]
@@ -69,12 +69,15 @@ def learn_metrics(lesson: Lesson, random: np.random.Generator, runtime: Runtime)
     start = np.concatenate([_START, np.zeros(compared * TERMS)])
     shared = _descend(lesson, sample[cells // columns], cells % columns, start, SHARED_RATES, known.sum())
     vectors = np.tile(shared, (columns, 1))
-    steps = min(STEPS_PER_COLUMN, MOST_STEPS // columns)
-    if steps >= STEPS_PER_COLUMN // 8:
-        courses = [(column, sample[known[:, column]], steps) for column in range(columns)]
-        for column, vector in enumerate(runtime.map_nearby(_learn_column, (lesson, shared), courses)):
-            vectors[column] = vector
-            runtime.progress((column + 1) / columns)
+    # A category's indicators share the steps of one column.
+    steps = min(STEPS_PER_COLUMN, MOST_STEPS // (groups[-1] + 1)) // np.bincount(groups)[groups]
+    learners = np.flatnonzero(steps >= STEPS_PER_COLUMN // 8).tolist()
+    courses = [(column, sample[known[:, column]], int(steps[column])) for column in learners]
+    for column, vector in zip(
+        learners, runtime.map_nearby(_learn_column, (lesson, shared), courses), strict=True
+    ):
+        vectors[column] = vector
+        runtime.progress((column + 1) / columns)
     logs = vectors[:, _FIRST_OWN:].reshape(columns, compared, TERMS) + vectors[:, None, KNOBS:_FIRST_OWN]
     vectors[:, FILLED] = np.exp(vectors[:, FILLED])
     weights = lesson.relevance[:, :, None] * np.exp(logs)

@@ -14,7 +14,10 @@ from app.core.arrays import Axes, Indices, Mask, Singles
 from app.core.compiled import helper, kernel
 from app.core.runtime import Runtime
 
-TREES = 24
+# Two trees for each column that they may choose from, within these bounds.
+LEAST_TREES, MOST_TREES = 8, 64
+# Fewer where a column's trees would read more rows than this.
+MOST_VISITS = 20_000
 NODES = 255
 DEPTH = 12
 SAMPLE_ROWS = 768
@@ -44,32 +47,39 @@ def grow_partitions(
     rows: Singles, completed: Singles, groups: Indices, random: np.random.Generator, runtime: Runtime
 ) -> Partitions:
     sample = random.permutation(len(rows))[: 16 * SAMPLE_ROWS]
-    shared = np.ascontiguousarray(completed[sample].T), ~np.isnan(rows[sample].T), groups
+    affordable = min(MOST_VISITS // min(len(rows), SAMPLE_ROWS), MOST_TREES)
+    trees = int(np.clip(2 * groups[-1], LEAST_TREES, affordable))
+    shared = np.ascontiguousarray(completed[sample].T), ~np.isnan(rows[sample].T), groups, trees
     grown = runtime.map_nearby(_grow_column, shared, list(enumerate(random.integers(1, 2**48, len(groups)))))
     return Partitions(*(np.stack(arrays) for arrays in zip(*grown, strict=True)))
 
 
 def _grow_column(
-    shared: tuple[Singles, Mask, Indices], job: tuple[int, int]
+    shared: tuple[Singles, Mask, Indices, int], job: tuple[int, int]
 ) -> tuple[Links, Singles, Links, Singles]:
-    (by_column, known, groups), (target, seed) = shared, job
+    (by_column, known, groups, trees), (target, seed) = shared, job
     return _grow(
-        by_column, np.flatnonzero(known[target]), target, np.flatnonzero(groups != groups[target]), seed
+        by_column,
+        np.flatnonzero(known[target]),
+        target,
+        np.flatnonzero(groups != groups[target]),
+        trees,
+        seed,
     )
 
 
 @kernel
 def _grow(
-    by_column: Singles, donors: Indices, target: int, predictors: Indices, seed: int
+    by_column: Singles, donors: Indices, target: int, predictors: Indices, trees: int, seed: int
 ) -> tuple[Links, Singles, Links, Singles]:
     """Grow each tree breadth first, on its own run of `donors`, until it has no more nodes."""
-    shape = TREES, min(NODES, 2 * by_column.shape[1])
+    shape = trees, min(NODES, 2 * by_column.shape[1])
     column, child = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
     threshold, value = np.full(shape, _NEVER), np.zeros(shape, np.float32)
     size = min(len(donors), SAMPLE_ROWS)
     members, truth = np.empty(size, np.uint32), np.empty(size, np.float32)
     start, stop = np.zeros(NODES, np.uint64), np.full(NODES, size, np.uint64)
-    for tree in range(TREES if size > 0 else 0):
+    for tree in range(trees if size > 0 else 0):
         for k in range(size):
             members[k] = donors[(tree * size + k) % len(donors)]
             truth[k] = by_column[target, members[k]]

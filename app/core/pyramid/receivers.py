@@ -40,11 +40,14 @@ def in_parts(
 ) -> Iterator[tuple[slice, Result]]:
     """Apply `function` to runs of the rows. Each row's result is its own, so the cut changes nothing."""
     count, columns = receivers.rows.shape
+    if 0 < count * columns <= LEAST_BLOCK_CELLS:
+        yield slice(None), function(shared, receivers)
+        runtime.progress(1)
+        return
     cells = min(max(count * columns // 4, LEAST_BLOCK_CELLS), BLOCK_CELLS)
     runs = blocks(count, -(-cells // columns))
     spread = runtime.map if len(runs) > 8 else runtime.map_nearby
-    parts = [receivers[run] for run in runs]
-    results = spread(function, shared, parts) if len(runs) > 1 else (function(shared, part) for part in parts)
+    results = spread(function, shared, [receivers[run] for run in runs])
     for run, result in zip(runs, results, strict=True):
         runtime.progress(run.stop / count)
         yield run, result

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import numpy as np
 
-from app.core.arrays import Axes, Singles
+from app.core.arrays import Axes, Mask, Singles
+from app.core.compiled import kernel
 from app.core.pyramid.basis import Basis
 from app.core.pyramid.donors import Donors
 from app.core.pyramid.focus import Focus
@@ -27,9 +28,13 @@ ESTIMATES = (
     *((scale, 0.35) for scale in (1, 1, 2, 2, 3, 3, 4, 4)),  # each width: rows alone, then rows and columns
     (5, 2.5),  # kriging
     *((6, 1.0), (7, 2.0), (8, 3.0), (9, 1.0)),  # focused
-    (10, 2.0),  # partitions
+    (10, 3.0),  # partitions
 )
 SCALE_OF, PRIOR_WEIGHT = np.array(ESTIMATES).T
+# Places in that list. The third focused estimate is the one that the metrics are learned for.
+KRIGED, GATED, PARTED = 10, 13, 15
+# Signs of an estimate's error: three deviations, the disagreement among the levels, and a constant.
+SIGNS = 5
 LAST_SCALE = int(SCALE_OF[-1])
 
 
@@ -54,7 +59,7 @@ class Scales:
         return make_lens(self.donors, self.focus, self.knots)
 
     def estimate(self, receivers: Receivers) -> tuple[Singles, Singles]:
-        """At the asked cells: (ESTIMATES, cells), and (3, cells) of signs of how far off they may be."""
+        """At the asked cells: (ESTIMATES, cells), and (SIGNS, cells)."""
         rows, asked, slots, tree = receivers.rows, receivers.asked, receivers.slots, self.donors.tree
         gaps = np.isnan(rows)
         linear, doubt = complete(self.linear, rows, receivers.loadings)
@@ -71,17 +76,51 @@ class Scales:
         )
         parted = self.partitions.estimate(completed, asked) if self.partitions else linear
 
-        cells = np.flatnonzero(asked)
-        estimates = np.empty((len(ESTIMATES), len(cells)), np.float32)
-        estimates[0], estimates[1] = linear.take(cells), focused[0]
-        estimates[2:10:2] = plain.reshape(WIDTHS, -1).take(cells, axis=1)
-        estimates[3:10:2] = carried.reshape(WIDTHS, -1).take(cells, axis=1)
-        estimates[10], estimates[11:15], estimates[15] = (
-            smoothed[-1].take(cells),
-            focused[1:],
-            parted.take(cells),
+        return _collect(
+            asked,
+            linear,
+            plain,
+            carried,
+            smoothed[-1],
+            focused,
+            parted,
+            (doubt, around_nearest),
+            around_focused,
         )
-        return estimates, np.array([doubt.take(cells), around_nearest.take(cells), around_focused])
+
+
+@kernel
+def _collect(
+    asked: Mask,
+    linear: Singles,
+    plain: Singles,
+    carried: Singles,
+    kriged: Singles,
+    focused: Singles,
+    parted: Singles,
+    deviations: tuple[Singles, Singles],
+    around_focused: Singles,
+) -> tuple[Singles, Singles]:
+    """The focused arrays have an entry for each asked cell already; the others have one for every cell."""
+    estimates = np.empty((PARTED + 1, len(around_focused)), np.float32)
+    signs = np.ones((SIGNS, len(around_focused)), np.float32)
+    cell = 0
+    for row in range(len(asked)):
+        for column in range(asked.shape[1]):
+            if not asked[row, column]:
+                continue
+            estimates[0, cell], estimates[1, cell] = linear[row, column], focused[0, cell]
+            for width in range(WIDTHS):
+                estimates[2 + 2 * width, cell] = plain[width, row, column]
+                estimates[3 + 2 * width, cell] = carried[width, row, column]
+            for level in range(1, len(focused)):
+                estimates[KRIGED + level, cell] = focused[level, cell]
+            estimates[KRIGED, cell], estimates[PARTED, cell] = kriged[row, column], parted[row, column]
+            signs[0, cell], signs[1, cell] = deviations[0][row, column], deviations[1][row, column]
+            signs[2, cell], gated = around_focused[cell], estimates[GATED, cell]
+            signs[3, cell] = abs(gated - kriged[row, column]) + abs(gated - parted[row, column])
+            cell += 1
+    return estimates, signs
 
 
 def make_lens(donors: Donors, focus: Focus, knots: Singles) -> Lens:

@@ -20,7 +20,7 @@ from app.core.pyramid.row_levels import smooth_rows
 from app.core.pyramid.scales import Scales, make_lens, refine
 from app.core.runtime import Runtime
 
-LEAST_RESIDUAL_SHRINKAGE = 0.02
+LEAST_RESIDUAL_SHRINKAGE = 0.06
 # Where fewer of the known cells were hidden, putting them back is as good as training again.
 NEGLIGIBLE_SHARE = 0.03
 
@@ -36,7 +36,7 @@ class Training:
         return Receivers(rows, asked, self.slots[origins], self.linear.loadings(origins))
 
     def with_hidden_cells(self, rows: Singles, probes: Probes, context: Context) -> "Training":
-        """The training on all known cells. It keeps the metrics and the trees, which would hardly change."""
+        """The training on all known cells. It keeps the metrics, which cost the most to learn."""
         if probes.asked.sum() < NEGLIGIBLE_SHARE * np.count_nonzero(self.scales.donors.doubt == 0):
             origins, columns = probes.places()
             donors = self.scales.donors.with_known(self.slots[origins], columns, rows[origins, columns])
@@ -57,9 +57,7 @@ def train(
         smoothed = _first_round(rows, Donors.of(completed, doubt), nearest, runtime.between(0.1, 0.6))
         residual = _fit_residual(rows - smoothed, max(linear.shrinkage, LEAST_RESIDUAL_SHRINKAGE))
         completed, doubt = refine(rows, completed, smoothed, residual)
-        partitions = (
-            like.partitions if like else grow_partitions(rows, completed, context.groups, random, runtime)
-        )
+        partitions = grow_partitions(rows, completed, context.groups, random, runtime)
     donors, knots = Donors.of(completed, doubt), quantile_knots(rows)
     focus = fit_focus(
         linear, completed, context.groups, runtime.between(0.6, 0.7), like.focus if like else None
@@ -68,7 +66,7 @@ def train(
         metrics = like.metrics
     else:
         lesson = Lesson(make_lens(donors, focus, knots), focus.relevance, rows, completed)
-        metrics = learn_metrics(lesson, random, runtime.between(0.7, 1))
+        metrics = learn_metrics(lesson, context.groups, random, runtime.between(0.7, 1))
     scales = Scales(linear.model, residual, donors, nearest, focus, knots, metrics, partitions)
     return Training(scales, linear, np.argsort(order))
 
