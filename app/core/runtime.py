@@ -34,7 +34,7 @@ class Runtime:
     map: Map = map_in_turn
     """For large pieces of work, which may go to other machines."""
     map_nearby: Map = map_in_turn
-    """For pieces of a few milliseconds, which stay on this machine's threads."""
+    """For pieces of a few milliseconds, which stay on this process's threads and share its memory."""
     deadline: float = math.inf
     """When the engine ends the work, by `time.monotonic`."""
 

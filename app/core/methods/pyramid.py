@@ -136,10 +136,10 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
     ]
     if trials:
         training, hidden = _rehearse(trials, nearest, replace(context, runtime=runtime.between(0, 0.4)))
-        training = training.with_hidden_cells(
-            rows, trials[-1][1], replace(context, runtime=runtime.between(0.4, 0.5))
-        )
         blend, validated, squares = fit_blend(hidden, last_scale, scaling.deviation[hidden.columns])
+        training = training.with_hidden_cells(
+            rows, trials[-1][1], blend, replace(context, runtime=runtime.between(0.4, 0.5))
+        )
         curve, held_out = _score(hidden, validated, squares, blend, scaling, context.groups)
         report = Report(used, curve, blend.stopping_scale)
     else:

@@ -13,7 +13,7 @@ import numpy as np
 from app.core.arrays import Axes, Indices, Singles
 from app.core.compiled import helper, kernel
 from app.core.pyramid.algebra import FAR, pick_least
-from app.core.pyramid.lanes import LANES, load, padded, store
+from app.core.pyramid.lanes import LANES, aligned, load, padded, store
 
 POOL_LEAVES = 64
 # A wide table gets a smaller pool, so that a search reads about this many cells.
@@ -69,7 +69,7 @@ class Donors:
 
     def with_known(self, slots: Indices, columns: Indices, values: Singles) -> Self:
         at = slots // LANES, columns, slots % LANES
-        changed = replace(self, values=self.values.copy(), doubt=self.doubt.copy())
+        changed = replace(self, values=aligned(self.values), doubt=aligned(self.doubt))
         changed.values[at], changed.doubt[at] = values, 0
         return changed
 
@@ -84,7 +84,7 @@ class Donors:
 def in_blocks(rows: Singles, padding: float) -> Singles:
     whole = np.full((-(-len(rows) // LANES) * LANES, rows.shape[1]), padding, np.float32)
     whole[: len(rows)] = rows
-    return np.ascontiguousarray(whole.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1))
+    return aligned(whole.reshape(-1, LANES, rows.shape[1]).transpose(0, 2, 1))
 
 
 def _tier(values: Singles, count: int) -> Tier:

@@ -39,6 +39,15 @@ def padded(array: Any, value: float = 0.0) -> Singles:
     return result
 
 
+def aligned(array: Singles) -> Singles:
+    """A copy that starts on a cache line, so that no vector straddles two."""
+    buffer = np.empty(array.size + LANES, np.float32)
+    start = -buffer.ctypes.data % 64 // 4
+    copy = buffer[start : start + array.size].reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value

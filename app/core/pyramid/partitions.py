@@ -5,14 +5,15 @@ of the data.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.core.arrays import Axes, Indices, Mask, Singles
 from app.core.compiled import helper, kernel
-from app.core.runtime import Runtime
+from app.core.pyramid.lanes import LANES, below, greater, lesser, load, repeat, store
+from app.core.runtime import Runtime, blocks
 
 # Two trees for each column that they may choose from, within these bounds.
 LEAST_TREES, MOST_TREES = 8, 64
@@ -23,6 +24,8 @@ DEPTH = 12
 SAMPLE_ROWS = 768
 LEAST_SPLIT = 5
 _NEVER = np.float32(3e38)
+_SHARES = 1024
+_CUT, _SURPLUS, _GAIN = range(3)
 Links = NDArray[np.int32]
 
 
@@ -43,107 +46,139 @@ class Partitions:
         return _walk(self.column, self.threshold, self.child, self.value, completed, asked)
 
 
+class _Sample(NamedTuple):
+    """Rows with their columns in several random orders, so that a vector is a random set of them."""
+
+    cells: Singles
+    """(rows, places)"""
+    columns: Links
+    """(places,) The column at each place."""
+    shares: Singles
+    """Uniform numbers, which say where in a node's range to cut."""
+    trees: int
+    tries: int
+
+
 def grow_partitions(
     rows: Singles, completed: Singles, groups: Indices, random: np.random.Generator, runtime: Runtime
 ) -> Partitions:
-    sample = random.permutation(len(rows))[: 16 * SAMPLE_ROWS]
+    chosen, width = random.permutation(len(rows))[: 8 * SAMPLE_ROWS], len(groups)
+    orders = np.tile(np.arange(width, dtype=np.int32), (3 + 3 * LANES // width, 1))
+    columns = random.permuted(orders, axis=1).ravel()
     affordable = min(MOST_VISITS // min(len(rows), SAMPLE_ROWS), MOST_TREES)
-    trees = int(np.clip(2 * groups[-1], LEAST_TREES, affordable))
-    shared = np.ascontiguousarray(completed[sample].T), ~np.isnan(rows[sample].T), groups, trees
-    grown = runtime.map_nearby(_grow_column, shared, list(enumerate(random.integers(1, 2**48, len(groups)))))
-    return Partitions(*(np.stack(arrays) for arrays in zip(*grown, strict=True)))
-
-
-def _grow_column(
-    shared: tuple[Singles, Mask, Indices, int], job: tuple[int, int]
-) -> tuple[Links, Singles, Links, Singles]:
-    (by_column, known, groups, trees), (target, seed) = shared, job
-    return _grow(
-        by_column,
-        np.flatnonzero(known[target]),
-        target,
-        np.flatnonzero(groups != groups[target]),
-        trees,
-        seed,
+    sample = _Sample(
+        completed[chosen].take(columns, axis=1),
+        columns,
+        random.random(_SHARES + LANES, np.float32),
+        trees=int(np.clip(2 * groups[-1], LEAST_TREES, affordable)),
+        tries=int(np.sqrt(width)) + 2,
     )
+    shape = width, sample.trees, min(NODES, 2 * len(rows))
+    grown = Partitions(
+        np.zeros(shape, np.int32),
+        np.full(shape, _NEVER),
+        np.zeros(shape, np.int32),
+        np.zeros(shape, np.float32),
+    )
+    # The threads write each column's trees in place, since they are many and small.
+    for _ in runtime.map_nearby(
+        _grow_columns, (sample, rows[chosen], groups, grown), blocks(width, -(-width // 4))
+    ):
+        pass
+    return grown
+
+
+def _grow_columns(shared: tuple[_Sample, Singles, Indices, Partitions], targets: slice) -> None:
+    sample, rows, groups, grown = shared
+    for target in range(targets.start, targets.stop):
+        allowed = (groups[sample.columns] != groups[target]).astype(np.float32)
+        arrays = grown.column[target], grown.threshold[target], grown.child[target], grown.value[target]
+        _grow(sample, rows[:, target].copy(), allowed, target, *arrays)
 
 
 @kernel
 def _grow(
-    by_column: Singles, donors: Indices, target: int, predictors: Indices, trees: int, seed: int
-) -> tuple[Links, Singles, Links, Singles]:
-    """Grow each tree breadth first, on its own run of `donors`, until it has no more nodes."""
-    shape = trees, min(NODES, 2 * by_column.shape[1])
-    column, child = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
-    threshold, value = np.full(shape, _NEVER), np.zeros(shape, np.float32)
+    sample: _Sample,
+    targets: Singles,
+    allowed: Singles,
+    seed: int,
+    column: Links,
+    threshold: Singles,
+    child: Links,
+    value: Singles,
+) -> None:
+    """Grow each tree breadth first, on its own run of the rows that know the target, until it is full."""
+    donors, most = np.flatnonzero(~np.isnan(targets)), value.shape[1]
     size = min(len(donors), SAMPLE_ROWS)
-    members, truth = np.empty(size, np.uint32), np.empty(size, np.float32)
+    members, work = np.empty(size, np.uint32), np.empty((3, LANES), np.float32)
     start, stop = np.zeros(NODES, np.uint64), np.full(NODES, size, np.uint64)
-    for tree in range(trees if size > 0 else 0):
+    for tree in range(sample.trees if size > 0 else 0):
+        nodes = 1
         for k in range(size):
             members[k] = donors[(tree * size + k) % len(donors)]
-            truth[k] = by_column[target, members[k]]
-        value[tree, 0], nodes = truth.mean(), 1
-        for node in range(shape[1]):
+            value[tree, 0] += targets[members[k]] / size
+        for node in range(most):
             child[tree, node] = node
             first, last, mean = start[node], stop[node], value[tree, node]
-            if node >= nodes or nodes + 2 > shape[1] or last - first < LEAST_SPLIT:
+            if node >= nodes or nodes + 2 > most or last - first < LEAST_SPLIT:
                 continue
-            stream = seed + tree * NODES + node
-            by, cut, surplus = _best_cut(by_column, predictors, members, truth, first, last, mean, stream)
-            if by < 0:
+            draw = _hash((seed * MOST_TREES + tree) * NODES + node)
+            window = draw % (len(allowed) - LANES)
+            _try_cuts(sample, targets, members, first, last, mean, window, (draw >> 12) % _SHARES, work)
+            best, best_gain = -1, 1e-9
+            for lane in range(sample.tries):
+                # A tie goes to the earlier cut, whatever the rounding.
+                if work[_GAIN, lane] * allowed[window + lane] > 1.001 * best_gain:
+                    best, best_gain = lane, work[_GAIN, lane]
+            if best < 0:
                 continue
-            middle = first
+            middle, place, cut = first, np.uint64(window + best), work[_CUT, best]
             for k in range(first, last):
-                stays = by_column[by, members[k]] <= cut
-                members[k], members[middle] = members[middle], members[k]
-                truth[k], truth[middle] = truth[middle], truth[k]
-                middle += np.uint64(stays)
-            column[tree, node], threshold[tree, node], child[tree, node] = by, cut, nodes
+                member = members[k]
+                members[k], members[middle] = members[middle], member
+                middle += np.uint64(sample.cells[member, place] <= cut)
+            column[tree, node], threshold[tree, node], child[tree, node] = sample.columns[place], cut, nodes
             start[nodes], stop[nodes], start[nodes + 1], stop[nodes + 1] = first, middle, middle, last
-            value[tree, nodes] = mean - surplus / (middle - first)
-            value[tree, nodes + 1] = mean + surplus / (last - middle)
+            value[tree, nodes] = mean - work[_SURPLUS, best] / (middle - first)
+            value[tree, nodes + 1] = mean + work[_SURPLUS, best] / (last - middle)
             nodes += 2
-    return column, threshold, child, value
 
 
 @helper
-def _best_cut(
-    by_column: Singles,
-    predictors: Indices,
+def _try_cuts(
+    sample: _Sample,
+    targets: Singles,
     members: NDArray[np.uint32],
-    truth: Singles,
     first: int,
     last: int,
     mean: float,
-    stream: int,
-) -> tuple[int, float, float]:
-    """The best of a few random cuts: its column or -1, its threshold, and the sum over `mean` past it."""
-    count, best_gain, best = last - first, 1e-9, (-1, 0.0, 0.0)
-    for attempt in range(min(len(predictors), int(np.sqrt(len(predictors))) + 1)):
-        by = predictors[int(_uniform(stream, 2 * attempt) * len(predictors))]
-        low, high = _NEVER, -_NEVER
-        for k in range(first, last, np.uint64(1 + count // 16)):
-            low, high = min(low, by_column[by, members[k]]), max(high, by_column[by, members[k]])
-        cut = np.float32(low + _uniform(stream, 2 * attempt + 1) * (high - low))
-        above, surplus = np.float32(0), np.float32(0)
-        for k in range(first, last):
-            past = np.float32(by_column[by, members[k]] > cut)
-            above += past
-            surplus += past * (truth[k] - mean)
-        gain = surplus**2 / (above * (count - above)) if 0 < above < count else 0.0
-        # A tie goes to the earlier cut, whatever the rounding.
-        if gain > 1.001 * best_gain:
-            best_gain, best = float(gain), (by, float(cut), float(surplus))
-    return best
+    window: int,
+    share: int,
+    work: Singles,
+) -> None:
+    """A random cut in each lane: its threshold, the sum over `mean` of the targets past it, and its gain."""
+    low, high = repeat(_NEVER), repeat(-_NEVER)
+    for k in range(first, last):
+        cells = load(sample.cells, (members[k], window))
+        low, high = lesser(low, cells), greater(high, cells)
+    cut = low + load(sample.shares, (share,)) * (high - low)
+    above, surplus = repeat(0), repeat(0)
+    for k in range(first, last):
+        past = below(cut, load(sample.cells, (members[k], window)))
+        above += past
+        surplus += past * (targets[members[k]] - mean)
+    balance = above * (last - first - above)
+    store(work, (_CUT, 0), cut)
+    store(work, (_SURPLUS, 0), surplus)
+    store(work, (_GAIN, 0), below(0, balance) * surplus * surplus / greater(balance, 1))
 
 
 @helper
-def _uniform(stream: int, draw: int) -> float:
-    """A hash in place of a generator, so that a change in one tree leaves the draws of the others alone."""
-    bits = np.uint64(stream * 64 + draw) * np.uint64(0x9E3779B97F4A7C15)
+def _hash(number: int) -> int:
+    """In place of a generator, so that a change in one tree leaves the draws of the others alone."""
+    bits = np.uint64(number + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return float(bits >> np.uint64(40)) / 2**24
+    return int(np.int64(bits >> np.uint64(34)))
 
 
 @kernel

@@ -13,6 +13,7 @@ from app.core.pyramid.donors import Donors
 from app.core.pyramid.focus import Focus
 from app.core.pyramid.focused_levels import Lens, smooth_focused
 from app.core.pyramid.gaussian import Gaussian
+from app.core.pyramid.lanes import aligned
 from app.core.pyramid.linear import complete
 from app.core.pyramid.metric import Metrics
 from app.core.pyramid.partitions import Partitions
@@ -125,7 +126,12 @@ def _collect(
 
 def make_lens(donors: Donors, focus: Focus, knots: Singles) -> Lens:
     return Lens(
-        donors.tree, rank_blocks(knots, donors.values), knots, focus.related, focus.precision, focus.mean
+        donors.tree,
+        aligned(rank_blocks(knots, donors.values)),
+        knots,
+        focus.related,
+        focus.precision,
+        focus.mean,
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from app.core.arrays import Indices, Mask, Singles
 from app.core.holdout import own_stream
 from app.core.method import Context
+from app.core.pyramid.blend import Blend
 from app.core.pyramid.donors import Donors, Tree, arrange
 from app.core.pyramid.focus import fit_focus
 from app.core.pyramid.gaussian import Gaussian, Moments
@@ -17,12 +18,14 @@ from app.core.pyramid.probes import Probes
 from app.core.pyramid.ranks import quantile_knots
 from app.core.pyramid.receivers import Receivers, in_parts
 from app.core.pyramid.row_levels import smooth_rows
-from app.core.pyramid.scales import Scales, make_lens, refine
+from app.core.pyramid.scales import PARTED, Scales, make_lens, refine
 from app.core.runtime import Runtime
 
 LEAST_RESIDUAL_SHRINKAGE = 0.06
 # Where fewer of the known cells were hidden, putting them back is as good as training again.
 NEGLIGIBLE_SHARE = 0.03
+# Trees with less weight in the blend are not grown again.
+NEGLIGIBLE_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,16 @@ class Training:
     def receivers(self, rows: Singles, asked: Mask, origins: Indices) -> Receivers:
         return Receivers(rows, asked, self.slots[origins], self.linear.loadings(origins))
 
-    def with_hidden_cells(self, rows: Singles, probes: Probes, context: Context) -> "Training":
+    def with_hidden_cells(self, rows: Singles, probes: Probes, blend: Blend, context: Context) -> "Training":
         """The training on all known cells. It keeps the metrics, which cost the most to learn."""
         if probes.asked.sum() < NEGLIGIBLE_SHARE * np.count_nonzero(self.scales.donors.doubt == 0):
             origins, columns = probes.places()
             donors = self.scales.donors.with_known(self.slots[origins], columns, rows[origins, columns])
             return replace(self, scales=replace(self.scales, donors=donors))
         linear = self.linear.step(rows, self.linear.shrinkage).step(rows, self.linear.shrinkage)
-        return train(rows, linear, self.scales.nearest, context, like=self.scales)
+        trees_matter = blend.weights[blend.stopping_scale, PARTED] > NEGLIGIBLE_WEIGHT
+        like = replace(self.scales, partitions=None) if trees_matter else self.scales
+        return train(rows, linear, self.scales.nearest, context, like)
 
 
 def train(
@@ -57,7 +62,9 @@ def train(
         smoothed = _first_round(rows, Donors.of(completed, doubt), nearest, runtime.between(0.1, 0.6))
         residual = _fit_residual(rows - smoothed, max(linear.shrinkage, LEAST_RESIDUAL_SHRINKAGE))
         completed, doubt = refine(rows, completed, smoothed, residual)
-        partitions = grow_partitions(rows, completed, context.groups, random, runtime)
+        partitions = (like.partitions if like else None) or grow_partitions(
+            rows, completed, context.groups, random, runtime
+        )
     donors, knots = Donors.of(completed, doubt), quantile_knots(rows)
     focus = fit_focus(
         linear, completed, context.groups, runtime.between(0.6, 0.7), like.focus if like else None
