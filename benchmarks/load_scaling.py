@@ -44,10 +44,11 @@ class Spread:
 
 
 def run(options: report.Options) -> None:
-    rows, seconds = (60_000, 2) if options.quick else (150_000, 6)
+    middle, rows, seconds = (30_000, 60_000, 2) if options.quick else (150_000, 600_000, 6)
     one, two = (_fits_per_second(workers, seconds) for workers in (1, 2))
-    small, large = _npy(30_000), _npy(rows)
-    alone, paired = _dask_seconds(small, large)
+    large = _npy(rows)
+    # The first table warms the workers up.
+    (_, middle_alone, alone), (_, middle_paired, paired) = _dask_seconds([_npy(30_000), _npy(middle), large])
     spreads = _record_spreads(large)
 
     spread_seconds = sum(sum(spread.seconds) for spread in spreads)
@@ -66,7 +67,8 @@ def run(options: report.Options) -> None:
         ),
     ]
     estimate = (
-        f"Each Dask worker has one thread. Of the time on one,"
+        f"Each Dask worker has one thread. At {middle:,} rows two are {middle_alone / middle_paired:.2f}x faster "
+        f"than one, since more of that fit is serial. Of the large table's time on one,"
         f" {serial / alone:.0%} is serial. The rest comes in "
         f"{sum(len(spread.seconds) for spread in spreads)} pieces, for which each worker receives "
         f"{sum(spread.shared_bytes for spread in spreads) / 1e6:,.0f} MB, and "
@@ -103,12 +105,11 @@ def _npy(rows: int) -> bytes:
     return file.getvalue()
 
 
-def _dask_seconds(small: bytes, large: bytes) -> tuple[float, float]:
-    def timed(server: Server, workers: int) -> float:
+def _dask_seconds(files: list[bytes]) -> tuple[list[float], list[float]]:
+    def timed(server: Server, workers: int) -> list[float]:
         wait_for(lambda: f"pyrafill_workers {workers}.0" in server.client.get("/metrics").text, seconds=300)
-        for file in (small, large):  # The first warms the workers up.
-            reply = server.client.post("/v1/impute", files={"file": ("table.npy", file)}).raise_for_status()
-        return reply.elapsed.total_seconds()
+        replies = (server.client.post("/v1/impute", files={"file": ("table.npy", file)}) for file in files)
+        return [reply.raise_for_status().elapsed.total_seconds() for reply in replies]
 
     with started_cluster(1) as cluster, started_server(PYRAFILL_DASK_SCHEDULER=cluster.address) as server:
         alone = timed(server, 1)

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from app.core.arrays import Floats, Indices, Mask
 from app.core.factors import Sample, in_deviations
+from app.core.groups import group_starts
 from app.core.runtime import Runtime
 from app.core.uncertainty import Calibration
 
@@ -49,9 +50,7 @@ def draw_errors(
     """(draws, rows, columns) For a number, what to add to its fill, standardized. For a category, 0 or 1."""
     factors, columns = sample.factors, len(groups)
     shapes = _NoiseShapes(calibration)
-    categories = [
-        run for run in np.split(np.arange(columns), np.flatnonzero(np.diff(groups)) + 1) if len(run) > 1
-    ]
+    categories = [run for run in np.split(np.arange(columns), group_starts(groups)[1:]) if len(run) > 1]
     # One seed gives every call the same parameters, but other rows get other noise.
     random = np.random.default_rng([seed, _STREAM])
     standard = random.normal(scale=RELATION_ERROR, size=(count, *factors.relation_roots.shape[:2]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import InvalidInputError, TooLargeError
+from app.core.groups import group_starts
 from app.core.imputer import Extras, Problem, impute
 from app.core.masking import Mechanism, hide
 from app.core.method import Parameters, Standardize
@@ -79,7 +80,7 @@ class _Arena:
         return hide(comparison.matrix, self.groups, comparison.fraction, comparison.mechanism, random)
 
     def count(self, hidden: Mask) -> int:
-        return int(np.count_nonzero(hidden[:, np.flatnonzero(np.diff(self.groups, prepend=-1))]))
+        return int(np.count_nonzero(hidden[:, group_starts(self.groups)]))
 
 
 def evaluate(comparison: Comparison, runtime: Runtime) -> Evaluation:

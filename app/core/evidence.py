@@ -8,6 +8,7 @@ import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Mask
 from app.core.compiled import kernel
+from app.core.notices import positions
 from app.core.scaling import column_ranges
 
 
@@ -27,7 +28,7 @@ class Evidence:
         """The rows with a cell further beyond its column's training range than that range is wide."""
         least, most = self._limits
         far = (standardized < least) | (standardized > most)
-        return tuple(np.flatnonzero(far.any(axis=1)).tolist()) if np.count_nonzero(far) else ()
+        return positions(far.any(axis=1)) if np.count_nonzero(far) else ()
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:

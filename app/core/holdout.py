@@ -3,6 +3,7 @@
 import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
+from app.core.groups import group_starts
 
 SHARE = 0.15
 MOST_CELLS = 6000
@@ -21,7 +22,7 @@ def hiding_rounds(matrix: Floats, groups: Indices, seed: int) -> list[Mask]:
 
     No round takes a column's last known cell, and a category's indicators hide together.
     """
-    known = ~np.isnan(matrix[:, np.flatnonzero(np.diff(groups, prepend=-1))])
+    known = ~np.isnan(matrix[:, group_starts(groups)])
     count = np.count_nonzero(known)
     per_round = int(np.clip(SHARE * count, 1, MOST_CELLS))
     hide = _hide_by_gaps if per_round >= ENOUGH_CELLS else _hide_in_rounds

@@ -11,8 +11,9 @@ from app.core.draws import Gaps, draw_errors
 from app.core.errors import InvalidInputError, Place
 from app.core.evidence import Evidence, find_evidence
 from app.core.factors import Sample, sample_rows
+from app.core.groups import are_numbers
 from app.core.method import Context, Estimate, Method, Model, Parameters, Report
-from app.core.notices import Notice
+from app.core.notices import Notice, positions
 from app.core.quality import Quality, measure_quality
 from app.core.runtime import Runtime
 from app.core.scaling import Scaling, Units, fit_scaling
@@ -109,8 +110,8 @@ class Imputer:
             for part in [fills] if levels is None else [fills, levels]:
                 np.copyto(part, self.scaling.mean, where=unsupported)
             message = "Nothing known in these rows bears on their gaps, which got the column mean."
-            notices.append(Notice("no_evidence", message, rows=_where(unsupported.any(axis=1))))
-        if by_rows and (empty_rows := _where(batch.gaps.all(axis=1))):
+            notices.append(Notice("no_evidence", message, rows=positions(unsupported.any(axis=1))))
+        if by_rows and (empty_rows := positions(batch.gaps.all(axis=1))):
             message = "Standardized by rows, a row with no known cell has no unit, so it stays empty."
             notices.append(Notice("empty_row", message, rows=empty_rows))
         if len(self.used) < len(self.groups):
@@ -129,7 +130,7 @@ class Imputer:
             around, groups = Units(fills, batch.units.scale), self.groups[self.used]
             if extras.coverage is not None:
                 reach = self.calibration.reach(extras.coverage) * scale
-                reach[~(batch.gaps & _numbers(groups))] = np.nan
+                reach[~(batch.gaps & are_numbers(groups))] = np.nan
                 intervals = self._widen(around.restore(np.stack([-reach, reach])))
             if extras.draws and self.sample is not None:
                 completed = np.where(batch.gaps, estimate.values, batch.standardized)
@@ -143,7 +144,7 @@ class Imputer:
                     extras.seed,
                     runtime.between(0.3, 1),
                 )
-                draws = self._complete(np.where(_numbers(groups), around.restore(errors), errors), rows)
+                draws = self._complete(np.where(are_numbers(groups), around.restore(errors), errors), rows)
         levels = None if levels is None else self._widen(levels)
         return Filled(self._complete(fills, rows), tuple(notices), levels, intervals, draws)
 
@@ -214,7 +215,7 @@ def impute(problem: Problem, runtime: Runtime) -> Imputation:
     deviation = scaling.standardized_deviation()
     quality = calibration = None
     if held_out is not None:
-        calibration = calibrate(standardized, held_out, deviation, _numbers(used_groups))
+        calibration = calibrate(standardized, held_out, deviation, are_numbers(used_groups))
         quality = measure_quality(standardized, held_out, units, used_groups, present_groups)
         notices += quality.notices()
     sample = (
@@ -246,14 +247,5 @@ def _split_progress(runtime: Runtime, extras: Extras) -> tuple[Runtime, Runtime]
     return runtime.between(0, 0.7), runtime.between(0.7, 1)
 
 
-def _numbers(groups: Indices) -> Mask:
-    """The columns that are no category's indicator."""
-    return np.asarray(np.bincount(groups)[groups] == 1)
-
-
 def _take(matrix: Any, columns: Indices) -> Any:
     return matrix if len(columns) == matrix.shape[1] else matrix.take(columns, axis=1)
-
-
-def _where(flags: Mask | np.bool_) -> tuple[int, ...]:
-    return tuple(np.flatnonzero(flags).tolist())

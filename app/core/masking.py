@@ -6,6 +6,7 @@ import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import InvalidInputError, Place
+from app.core.groups import group_starts
 
 Mechanism = Literal["mcar", "mar", "mnar"]
 
@@ -50,7 +51,7 @@ def hide(
 
 def _one_column_each(matrix: Floats, groups: Indices) -> Floats:
     """A category becomes the position of its label."""
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    starts = group_starts(groups)
     return np.add.reduceat(matrix * (np.arange(len(groups)) - starts[groups] + 1), starts, axis=1)
 
 

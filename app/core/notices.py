@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from app.core.arrays import Mask
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -11,3 +15,8 @@ class Notice:
     message: str
     rows: tuple[int, ...] = ()
     columns: tuple[int, ...] = ()
+
+
+def positions(flags: Mask | np.bool_) -> tuple[int, ...]:
+    """The rows or the columns of a notice, from a flag for each."""
+    return tuple(np.flatnonzero(flags).tolist())

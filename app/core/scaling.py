@@ -9,6 +9,7 @@ import numpy as np
 from app.core.arrays import Axes, Floats, Indices, Mask
 from app.core.compiled import kernel
 from app.core.errors import InvalidInputError
+from app.core.groups import group_starts
 from app.core.method import Standardize
 
 # Sums of squares of such values stay finite.
@@ -98,7 +99,7 @@ def fit_scaling(matrix: Floats, mode: Standardize, groups: Indices) -> Scaling:
         )
     mean, deviation = column_moments(matrix)
     # A category's indicators share one scale, so that it weighs as one column and rare labels do not rule.
-    shared = np.hypot.reduceat(deviation, np.flatnonzero(np.diff(groups, prepend=-1)))
+    shared = np.hypot.reduceat(deviation, group_starts(groups))
     return Scaling(mode, mean, shared[groups])
 
 

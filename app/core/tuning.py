@@ -96,10 +96,15 @@ def clearly_better(errors: Floats, rival_errors: Floats) -> bool:
 
 
 def hold_out(
-    fit: Callable[[Floats, P, Context], Fit], matrix: Floats, parameters: P, context: Context
+    fit: Callable[[Floats, P, Context], Fit],
+    matrix: Floats,
+    parameters: P,
+    context: Context,
+    rounds: Sequence[Mask] | None = None,
 ) -> HeldOut | None:
     """Estimates of hidden cells from any method, by fitting it again without them."""
-    rounds = hiding_rounds(matrix, context.groups, context.seed)
+    if rounds is None:
+        rounds = hiding_rounds(matrix, context.groups, context.seed)
     parts = []
     for done, hidden in enumerate(rounds):
         runtime = context.runtime.between(done / len(rounds), (done + 1) / len(rounds))

@@ -91,11 +91,15 @@ def _load(content: bytes, max_cells: int, max_bytes: int) -> Any:
     file = pq.ParquetFile(pa.BufferReader(content))
     metadata = file.metadata
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    # Only the groups: on a damaged footer, pyarrow's metadata of a column ends the process.
+    # The groups where they suffice: on a damaged footer, pyarrow's metadata of a column ends the process.
     check_cells(
         max(metadata.num_rows, sum(group.num_rows for group in groups)) * metadata.num_columns, max_cells
     )
     check_unpacked(sum(group.total_byte_size for group in groups), max_bytes)
+    if any(pa.types.is_nested(field.type) for field in file.schema_arrow):
+        # A list may hold any number of values, in next to no bytes.
+        chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+        check_cells(sum(chunk.num_values for chunk in chunks), max_cells)
     texts = [field.name for field in file.schema_arrow if _is_text(field.type)]
     packed = pq.ParquetFile(pa.BufferReader(content), read_dictionary=texts).read(use_threads=False)
     coded = (

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
 from app.core.arrays import Floats, Indices, Mask
+from app.core.groups import group_starts
 from app.tables.grid import Cell, Label
 from app.tables.options import ColumnType, Marker
 
@@ -110,7 +111,7 @@ class Schema:
     def _starts(self) -> Indices:
         """Each column's first column in the matrix."""
         starts = np.zeros(len(self.columns), dtype=np.intp)
-        starts[self.used] = np.flatnonzero(np.diff(self.groups, prepend=-1))
+        starts[self.used] = group_starts(self.groups)
         return starts
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import InvalidInputError, Place
-from app.core.notices import Notice
+from app.core.notices import Notice, positions
 from app.tables.grid import Cell, Grid, shown
 from app.tables.inference import unknown_columns
 from app.tables.markers import without_markers
@@ -78,13 +78,15 @@ def apply_schema(grid: Grid, schema: Schema) -> Table:
             values[:, index], spellings[index] = label_codes(grid, schema, index)
         if (unseen := values.take(schema.categories, axis=1) == UNSEEN).any():
             message = "Labels that the model has not seen were kept, and did not inform any fill."
-            rows, columns = _where(unseen.any(axis=1)), np.array(schema.categories)[unseen.any(axis=0)]
+            rows, columns = positions(unseen.any(axis=1)), np.array(schema.categories)[unseen.any(axis=0)]
             notices += (Notice("unseen_label", message, rows, tuple(columns.tolist())),)
     gaps = np.isnan(values)
     gaps &= schema.fillable
     if grid.locked is not None and (locked := gaps & grid.locked).any():
         message = "Formulas that show no value were kept, and not filled."
-        notices += (Notice("formula_kept", message, _where(locked.any(axis=1)), _where(locked.any(axis=0))),)
+        notices += (
+            Notice("formula_kept", message, positions(locked.any(axis=1)), positions(locked.any(axis=0))),
+        )
         gaps &= ~locked
     return Table(schema, values, gaps, spellings, notices)
 
@@ -100,18 +102,14 @@ def match_columns(names: Sequence[str] | None, width: int, stored: Schema) -> In
         return None
     if list(names) == stored.names:
         return None
-    positions = {name: index for index, name in enumerate(stored.names)}
-    if unknown := [name for name in names if name not in positions]:
+    places = {name: index for index, name in enumerate(stored.names)}
+    if unknown := [name for name in names if name not in places]:
         raise unknown_columns(unknown, "columns", "The model's description lists its columns.")
-    if len(positions) < len(stored.names) or len(set(names)) < len(names):
+    if len(places) < len(stored.names) or len(set(names)) < len(names):
         detail = "Some columns share a name, so they must be sent in the model's own order."
         raise InvalidInputError("duplicate_column", detail, [Place(detail, field="columns")])
-    return np.array([positions[name] for name in names])
+    return np.array([places[name] for name in names])
 
 
-def select_columns(schema: Schema, positions: Indices) -> Schema:
-    return replace(schema, columns=tuple(schema.columns[index] for index in positions.tolist()))
-
-
-def _where(flags: Mask | np.bool_) -> tuple[int, ...]:
-    return tuple(np.flatnonzero(flags).tolist())
+def select_columns(schema: Schema, chosen: Indices) -> Schema:
+    return replace(schema, columns=tuple(schema.columns[index] for index in chosen.tolist()))

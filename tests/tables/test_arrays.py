@@ -108,3 +108,10 @@ def test_parquet_that_unpacks_huge_is_refused():
     for content in (parquet(zeros), parquet(repeated, store_schema=False, write_statistics=False)):
         assert len(content) < 10**6
         refusal(upload, content, kind=TooLargeError)
+
+
+def test_a_parquet_list_of_very_many_values_is_refused():
+    values = pa.array(np.zeros(11_000_000, np.int8))
+    content = parquet(pa.table({"x": [1.0], "list": pa.ListArray.from_arrays([0, len(values)], values)}))
+    assert len(content) < 10_000
+    assert refusal(upload, content, kind=TooLargeError).code == "too_many_cells"

@@ -133,7 +133,7 @@ def test_gaps_in_nearly_empty_rows_are_not_called_trustworthy(home):
     rows = "".join(f"{x},{2 * x},{3 * x},{x % 3}\n" if x % 10 else f",,,{x % 3}\n" for x in range(200))
     choose(home, "a,b,c,d\n" + rows)
     fill(home)
-    expect(home.locator("#result-summary")).to_contain_text("The fills are rough in a, b, and c.")
+    expect(home.locator("#result-summary")).to_contain_text("no better than the average in a, b, and c.")
 
 
 def test_a_doubtful_code_is_settled_with_one_click(home):

@@ -9,6 +9,7 @@ from pydantic import Field
 from app.core.arrays import Floats, Indices, Mask, Singles
 from app.core.compiled import kernel
 from app.core.errors import TooLargeError
+from app.core.groups import group_widths
 from app.core.holdout import hiding_rounds, own_stream
 from app.core.method import Context, Estimate, Fit, HeldOut, Method, Parameters, Report
 from app.core.pyramid.basis import RANK
@@ -188,7 +189,7 @@ def _score(
 ) -> tuple[tuple[float, ...], HeldOut]:
     """The error curve and the hidden cells' estimates, in the units of the matrix that was given."""
     scale, mean = scaling.deviation[hidden.columns], scaling.mean[hidden.columns]
-    cells = (1 / np.bincount(groups)[groups[hidden.columns]]).sum()
+    cells = (1 / group_widths(groups)[hidden.columns]).sum()
     curve = np.sqrt(squares / cells)
     values = validated * scale + mean
     spread = (blend.spread_weights @ hidden.signs) * scale

@@ -1,13 +1,13 @@
 """`pyramid_classic`: Algorithm 1 of Rabin and Fishelov (2019)."""
 
-import numpy as np
+from dataclasses import replace
 
 from app.core.arrays import Floats, Mask
 from app.core.classic.parameters import PyramidClassicParameters
-from app.core.classic.pyramid import ClassicModel, Pyramid, build_pyramid, make_kernel, refuse_endless
+from app.core.classic.pyramid import ClassicModel, build_pyramid, make_kernel, refuse_endless
 from app.core.holdout import hiding_rounds, own_stream
-from app.core.method import Context, Fit, HeldOut, Method
-from app.core.runtime import Runtime
+from app.core.method import Context, Fit, Method
+from app.core.tuning import hold_out
 
 __all__ = ["METHOD", "PyramidClassicParameters"]
 
@@ -20,21 +20,16 @@ def fit(matrix: Floats, parameters: PyramidClassicParameters, context: Context) 
     runtime = context.runtime
     scales = round((parameters.max_scale + 1) / _FIT_SHARE)
     refuse_endless(matrix.shape, parameters.directions, scales, runtime)
-    pyramid = _run(matrix, parameters, runtime.between(0, _FIT_SHARE), context.levels)
+    fitted = _fit_unscored(matrix, parameters, replace(context, runtime=runtime.between(0, _FIT_SHARE)))
 
     # The error curve flatters, since a known cell helps to choose its own neighbours. Hidden cells do not.
-    report = pyramid.report
+    report = fitted.report
     same_scales = parameters.model_copy(
         update={**dict(report.parameters), "max_scale": report.stopping_scale}
     )
     rounds = [_thinned(hidden, context) for hidden in hiding_rounds(matrix, context.groups, context.seed)]
-    shares = np.linspace(_FIT_SHARE, 1, len(rounds) + 1).tolist()
-    parts = []
-    for hidden, start, end in zip(rounds, shares, shares[1:], strict=False):
-        estimate = _run(np.where(hidden, np.nan, matrix), same_scales, runtime.between(start, end)).estimate
-        parts.append((*np.nonzero(hidden), estimate.values[hidden]))
-    held_out = HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
-    return Fit(pyramid.model, pyramid.estimate, report, held_out)
+    scoring = replace(context, runtime=runtime.between(_FIT_SHARE, 1))
+    return replace(fitted, held_out=hold_out(_fit_unscored, matrix, same_scales, scoring, rounds))
 
 
 def _thinned(hidden: Mask, context: Context) -> Mask:
@@ -44,11 +39,10 @@ def _thinned(hidden: Mask, context: Context) -> Mask:
     return hidden & (chance < share)[:, context.groups]
 
 
-def _run(
-    matrix: Floats, parameters: PyramidClassicParameters, runtime: Runtime, levels: bool = False
-) -> Pyramid:
-    left = make_kernel(matrix, parameters.distance, runtime, leave_one_out=parameters.leave_one_out)
-    return build_pyramid(left, matrix, parameters, runtime, levels)
+def _fit_unscored(matrix: Floats, parameters: PyramidClassicParameters, context: Context) -> Fit:
+    left = make_kernel(matrix, parameters.distance, context.runtime, leave_one_out=parameters.leave_one_out)
+    pyramid = build_pyramid(left, matrix, parameters, context.runtime, context.levels)
+    return Fit(pyramid.model, pyramid.estimate, pyramid.report)
 
 
 METHOD = Method(

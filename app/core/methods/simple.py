@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from app.core.arrays import Axes, Floats, Indices
+from app.core.groups import are_numbers
 from app.core.holdout import own_stream
 from app.core.method import Context, Estimate, Fit, Method, Parameters, Report
 from app.core.runtime import Runtime, blocks
@@ -69,7 +70,7 @@ def _fit_unscored(matrix: Floats, parameters: SimpleParameters, context: Context
         return Fit(pool, Estimate(values), Report(parameters))
     centres = np.nanmean(matrix, axis=0)
     # The largest mean among a category's indicators marks its commonest label.
-    numbers = np.bincount(context.groups)[context.groups] == 1
+    numbers = are_numbers(context.groups)
     if parameters.statistic == "median":
         centres[numbers] = np.nanmedian(matrix[:, numbers], axis=0)
     elif parameters.statistic == "mode":

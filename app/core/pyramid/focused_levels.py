@@ -112,10 +112,12 @@ def measure(lens: Lens, cell: Cell, search: Search, leaves: int, target: int, ow
 
 
 @helper
-def squared_ratio(nearest: float, distances: Any) -> Any:
-    """Each donor's kernel to the power 2 / TAIL. Remote donors get 0, which spares the slow subnormals."""
+def widest_kernel(nearest: float, distances: Any) -> Any:
+    """The square root of each donor's kernel. Remote donors get 0, which spares the slow subnormals."""
     ratio = nearest / distances
-    return ratio * ratio * below(0.25, ratio)
+    weight = ratio * ratio * below(0.25, ratio)
+    weight *= weight
+    return weight * weight
 
 
 @helper
@@ -175,9 +177,7 @@ def _average(
     mass8 = mass16 = mass32 = sum8 = sum16 = sum32 = squares = repeat(0)
     for k in range(leaves):
         value = load(lens.tree.donors.values, (search.pool[k], target, 0)) - linear
-        weight = squared_ratio(nearest, load(cell.distances, (k, 0)))
-        weight *= weight
-        weight *= weight
+        weight = widest_kernel(nearest, load(cell.distances, (k, 0)))
         mass8, sum8 = mass8 + weight, sum8 + weight * value
         weight *= weight
         mass16, sum16, squares = mass16 + weight, sum16 + weight * value, squares + weight * value * value

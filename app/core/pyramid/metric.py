@@ -7,6 +7,7 @@ import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Singles
 from app.core.compiled import helper, kernel
+from app.core.groups import group_widths
 from app.core.pyramid.algebra import FAR
 from app.core.pyramid.donors import FILLED_WEIGHT, POOL_LEAVES, Search, aim, find_pool, new_search
 from app.core.pyramid.focused_levels import (
@@ -25,8 +26,8 @@ from app.core.pyramid.focused_levels import (
     measure,
     new_cell,
     prepare,
-    squared_ratio,
     terms,
+    widest_kernel,
 )
 from app.core.pyramid.lanes import LANES, load, repeat, store, total
 from app.core.runtime import Runtime
@@ -38,6 +39,8 @@ SHARED_STEPS = 600
 STEPS_PER_COLUMN = 800
 MOST_STEPS = 16_000
 EPOCHS = 3
+# From here on a step waits mostly for memory, and the columns are worth sending to other machines.
+FAR_ROWS = 50_000
 # Step sizes for the common part of the vector and for the part of each column: together, then alone.
 SHARED_RATES = (0.06, 0.015)
 OWN_RATES = (0.025, 0.05)
@@ -70,12 +73,11 @@ def learn_metrics(lesson: Lesson, groups: Indices, random: np.random.Generator, 
     shared = _descend(lesson, sample[cells // columns], cells % columns, start, SHARED_RATES, known.sum())
     vectors = np.tile(shared, (columns, 1))
     # A category's indicators share the steps of one column.
-    steps = min(STEPS_PER_COLUMN, MOST_STEPS // (groups[-1] + 1)) // np.bincount(groups)[groups]
+    steps = min(STEPS_PER_COLUMN, MOST_STEPS // (groups[-1] + 1)) // group_widths(groups)
     learners = np.flatnonzero(steps >= STEPS_PER_COLUMN // 8).tolist()
+    spread = runtime.map if len(lesson.rows) >= FAR_ROWS else runtime.map_nearby
     courses = [(column, sample[known[:, column]], int(steps[column])) for column in learners]
-    for column, vector in zip(
-        learners, runtime.map_nearby(_learn_column, (lesson, shared), courses), strict=True
-    ):
+    for column, vector in zip(learners, spread(_learn_column, (lesson, shared), courses), strict=True):
         vectors[column] = vector
         runtime.progress((column + 1) / columns)
     logs = vectors[:, _FIRST_OWN:].reshape(columns, compared, TERMS) + vectors[:, None, KNOBS:_FIRST_OWN]
@@ -168,9 +170,7 @@ def _differentiate(
     values, linear = lens.tree.donors.values, cell.work[VALUES, 0]
     masses, sums = repeat(0), repeat(0)
     for k in range(leaves):
-        weight = squared_ratio(nearest, load(cell.distances, (k, 0)))
-        weight *= weight
-        weight *= weight
+        weight = widest_kernel(nearest, load(cell.distances, (k, 0)))
         weight *= weight
         store(slopes, (k, 0), weight)
         masses += weight

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask, Singles
+from app.core.groups import group_starts
 
 # A probe loses this share of its row's known cells, and at least one.
 PROBE_SHARE = 0.04
@@ -63,7 +64,7 @@ def _companions(matrix: Singles, asked: Mask, groups: Indices, random: np.random
 
     Where two related columns are always missing together, a probe that kept one would be far too easy.
     """
-    firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+    firsts = group_starts(groups)
     lost = np.zeros((len(asked), len(firsts)), dtype=bool)
     if len(firsts) > MOST_COMPANIONS:
         return lost[:, groups]
