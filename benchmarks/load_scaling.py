@@ -67,8 +67,9 @@ def run(options: report.Options) -> None:
         ),
     ]
     estimate = (
-        f"Each Dask worker has one thread. At {middle:,} rows two are {middle_alone / middle_paired:.2f}x faster "
-        f"than one, since more of that fit is serial. Of the large table's time on one,"
+        f"Each Dask worker has one thread. At {middle:,} rows two are "
+        f"{middle_alone / middle_paired:.2f}x faster than one, since more of that fit is serial. "
+        "Of the large table's time on one,"
         f" {serial / alone:.0%} is serial. The rest comes in "
         f"{sum(len(spread.seconds) for spread in spreads)} pieces, for which each worker receives "
         f"{sum(spread.shared_bytes for spread in spreads) / 1e6:,.0f} MB, and "

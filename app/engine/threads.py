@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from threadpoolctl import ThreadpoolController
@@ -12,7 +13,7 @@ from app.core.runtime import Item, Result, Shared
 
 # A job is large, and worth more threads, if it starts with so many bytes or has run for so long.
 _LARGE_BYTES = 100_000
-_LARGE_SECONDS = 0.005
+_LARGE_SECONDS = 0.002
 
 
 class Threads:
@@ -21,7 +22,7 @@ class Threads:
         self._busy_workers = busy_workers
         self._blas = ThreadpoolController().lib_controllers
         self._blas_threads = 0
-        self._executor = ThreadPoolExecutor(cpus)
+        self._executor = self._new_executor()
         self._turn = threading.Condition()
         self._pieces_running = 0
         self._mapping = False
@@ -55,7 +56,7 @@ class Threads:
         self._mapping = True
         self._set_blas(1)
         try:
-            yield from self._submit(partial(self._run_in_turn, function), items)
+            yield from self._share_out(partial(self._run_in_turn, function), items)
         finally:
             # After a failure some pieces still run, and must not spill into the next job.
             with self._turn:
@@ -63,13 +64,32 @@ class Threads:
             self._mapping = False
             self.adjust()
 
-    def _submit(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def _share_out(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """The caller takes pieces too. If it only waited, short pieces would often all land on one core."""
+        futures = deque(self._submit(function, item) for item in items)
+        untried = 0
         try:
-            return self._executor.map(function, items)
+            for index in range(len(items)):
+                untried = max(untried, index)
+                while not futures[0].done() and untried < len(items):
+                    if futures[untried - index].cancel():
+                        futures[untried - index] = _run_here(function, items[untried])
+                    untried += 1
+                yield futures.popleft().result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        try:
+            return self._executor.submit(function, item)
         except RuntimeError as error:  # There was no room for a thread's stack.
             self._executor.shutdown(cancel_futures=True)
-            self._executor = ThreadPoolExecutor(self._cpus)
+            self._executor = self._new_executor()
             raise MemoryError from error
+
+    def _new_executor(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(max(self._cpus - 1, 1))
 
     def _run_in_turn(self, function: Callable[[Item], Result], item: Item) -> Result:
         """The share shrinks when another worker gets a job, so each piece asks anew."""
@@ -88,3 +108,13 @@ class Threads:
             self._blas_threads = threads
             for library in self._blas:
                 library.set_num_threads(threads)
+
+
+def _run_here(function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    """A failure waits in the future, so that failures come in the order of the items."""
+    future: Future[Result] = Future()
+    try:
+        future.set_result(function(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -1,6 +1,7 @@
 import threading
 import time
 
+import numpy  # noqa: F401  It loads the BLAS whose threads are counted.
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
