@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from app.core.compiled import kernel
 from app.core.pyramid.algebra import FAR, invert, pick_least
 from app.core.pyramid.basis import fit_basis
+from app.core.pyramid.blend import HiddenCells, fit_blend
 from app.core.pyramid.donors import Donors, arrange
 from app.core.pyramid.gaussian import Moments
 from app.core.pyramid.lanes import LANES, padded
 from app.core.pyramid.row_levels import smooth_rows
+from app.core.pyramid.scales import ESTIMATES, LAST_SCALE, SIGNS
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 
@@ -93,3 +95,15 @@ def test_a_row_is_not_its_own_donor():
     donors = Donors.of(table, np.zeros_like(table))
     found = smooth_rows(donors.tree, table, table, np.arange(3), 1, False)[0][0]
     np.testing.assert_allclose(found[:, 0], [1, 0, 1], atol=1e-6)
+
+
+def test_one_wild_hidden_cell_does_not_turn_the_fills_into_means():
+    random = np.random.default_rng(0)
+    signal = 0.5 * random.normal(size=5000)
+    estimates = (signal + 0.05 * random.normal(size=(len(ESTIMATES), 5000))).astype(np.float32)
+    truth = signal + 0.8 * random.normal(size=5000)
+    estimates[:, 0], truth[0] = 150, 0
+    cells = np.arange(5000)
+    hidden = HiddenCells(estimates, np.ones((SIGNS, 5000), np.float32), truth, cells, cells % 8, cells >= 0)
+    blend = fit_blend(hidden, LAST_SCALE, np.ones(5000))[0]
+    assert blend.weights[blend.stopping_scale].sum() > 0.4

@@ -95,6 +95,8 @@ def _solve(gram: Floats, moment: Floats, ridge: float, last_scale: int) -> Float
 
 def _significant_share(validated: Floats, truth: Floats, trust: Floats, rows: Indices) -> Floats:
     """For each scale, from 0 where its estimates may be chance to 1 where they clearly follow the truth."""
+    # One wild cell must not veto what thousands of others show.
+    validated, truth = validated.clip(-3, 3), truth.clip(-3, 3)
     power = validated**2 @ trust + 1e-30
     slope = validated @ (trust * truth) / power
     left = truth - slope[:, None] * validated
