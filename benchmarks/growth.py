@@ -41,7 +41,7 @@ def _tall(client: Client, sizes: tuple[int, ...], seed: int) -> str:
     results = []
     for rows in sizes:
         case = hide(curved_table(rows, COLUMNS), 0.2, seed)
-        replies = [client.impute(case.masked) for _ in range(3 if rows == sizes[0] else 1)]
+        replies = [client.impute(case.masked) for _ in range(1 if rows == sizes[-1] else 3)]
         seconds = float(np.median([reply.seconds for reply in replies]))
         results.append((f"{rows:,}", seconds, case.mse(replies[0].data), _peak_gigabytes()))
         print(results[-1], flush=True)

@@ -54,8 +54,8 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
     raise InvalidInputError(
         "not_a_number",
         f"Column {shown(name)} holds numbers, but {grid.locate(int(wrong.argmax()))} has something else "
-        f"({words.total():,} in all). Correct such cells, name them in `missing_values`, or give the column "
-        f"another `type` in `column_options`.{units}",
+        f"({words.total():,} in all). Correct such cells, name them in `missing_values`, or fit with "
+        f"another `type` for the column in `column_options`.{units}",
         grid.places(wrong, "This is not a number", index),
         remedies,
     )

@@ -14,6 +14,7 @@ from app.core.pyramid.gaussian import Moments
 from app.core.pyramid.lanes import LANES, padded
 from app.core.pyramid.row_levels import smooth_rows
 from app.core.pyramid.scales import ESTIMATES, LAST_SCALE, SIGNS
+from app.core.runtime import Runtime
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None)
 
@@ -81,7 +82,7 @@ def test_a_training_row_is_left_out_of_a_wide_tables_basis():
 def test_the_pool_holds_the_nearest_row_of_a_large_table():
     random = np.random.default_rng(0)
     table = random.normal(size=(60_000, 4)).astype(np.float32)
-    order = arrange(table)
+    order = arrange(table, Runtime())
     assert sorted(order) == list(range(len(table)))
     donors = Donors.of(table[order], np.zeros_like(table))
     rows = random.normal(size=(200, 4)).astype(np.float32)

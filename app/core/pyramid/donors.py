@@ -6,6 +6,7 @@ method linear in the rows.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from app.core.arrays import Axes, Indices, Singles
 from app.core.compiled import helper, kernel
 from app.core.pyramid.algebra import FAR, pick_least
 from app.core.pyramid.lanes import LANES, aligned, load, padded, store
+from app.core.runtime import Runtime
 
 POOL_LEAVES = 64
 # A wide table gets a smaller pool, so that a search reads about this many cells.
@@ -23,6 +25,7 @@ LEAST_POOL_LEAVES = 8
 BRANCHES = 32
 # In a distance, a receiver's filled cell counts this much of a known one.
 FILLED_WEIGHT = 0.4
+_BATCH_ROWS = 50_000
 
 
 class Tier(NamedTuple):
@@ -97,7 +100,7 @@ def _centres(tier: Tier) -> Tier:
     return _tier(in_blocks(tier.values.sum(axis=2) / members, 0), len(members))
 
 
-def arrange(completed: Singles) -> Indices:
+def arrange(completed: Singles, runtime: Runtime) -> Indices:
     """An order of the rows in which each leaf, and each branch, holds near rows."""
     if len(completed) <= LEAST_POOL_LEAVES * LANES:
         return np.arange(len(completed))
@@ -106,8 +109,15 @@ def arrange(completed: Singles) -> Indices:
     order = np.arange(len(points))
     spans = [(0, len(points))]
     while spans:
-        spans = _halve(points, order, np.array(spans))
+        # Spans do not overlap, so threads can cut them side by side.
+        batches = np.array_split(np.array(spans), min(len(spans), 1 + len(points) // _BATCH_ROWS))
+        spans = list(chain.from_iterable(runtime.map_nearby(_halve_batch, (points, order), batches)))
+        runtime.progress(0)
     return order
+
+
+def _halve_batch(shared: tuple[Singles, Indices], spans: Indices) -> list[tuple[int, int]]:
+    return _halve(*shared, spans)
 
 
 @kernel

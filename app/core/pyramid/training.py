@@ -55,7 +55,7 @@ def train(
 ) -> Training:
     runtime, random = context.runtime, own_stream(context.seed)
     completed, doubt = complete(linear.model, rows, linear.loadings(np.arange(len(rows))))
-    order = arrange(completed)
+    order = arrange(completed, runtime)
     rows, completed, doubt = rows[order], completed[order], doubt[order]
     residual, partitions = None, None
     if isinstance(linear, NarrowFit):
