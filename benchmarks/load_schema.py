@@ -11,7 +11,10 @@ from benchmarks import report
 from benchmarks.server import started_server
 
 # A 503, 504 or 507 is a named answer that the schema lists. Any status that it does not list is a failure.
-_CHECKS = "status_code_conformance,content_type_conformance,response_schema_conformance,use_after_free"
+# `use_after_free` does not apply: by contract, a job stays readable after the DELETE that cancels it.
+_CHECKS = "status_code_conformance,content_type_conformance,response_schema_conformance"
+# The queue is long, so that generated jobs do not turn the later requests away.
+_SETTINGS = {"PYRAFILL_JOB_TIMEOUT_SECONDS": 3, "PYRAFILL_MAX_QUEUE": 5000, "PYRAFILL_LOG_LEVEL": "debug"}
 
 
 def check_schema(
@@ -36,7 +39,7 @@ def check_schema(
 
 
 def run(options: report.Options) -> None:
-    with started_server(PYRAFILL_JOB_TIMEOUT_SECONDS=3, PYRAFILL_LOG_LEVEL="debug") as server:
+    with started_server(**_SETTINGS) as server:
         phases = ("examples", "fuzzing", "stateful", *([] if options.quick else ["coverage"]))
         result = check_schema(server.url, 5 if options.quick else 30, options.seed, phases)
         errors = [line for line in server.log().splitlines() if '"level":"error"' in line]
