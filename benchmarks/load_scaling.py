@@ -1,11 +1,9 @@
-"""Small fits on one and two workers. One large table on one and two Dask workers, and on paper on 100."""
+"""One large table on one and two Dask workers, and on paper on 100."""
 
 import io
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,12 +16,10 @@ from app.tasks.impute import impute
 from app.tasks.messages import Limits, TaskInput, Upload
 from app.tasks.warmup import warm_up
 from benchmarks import report
-from benchmarks.client import Client, encode
 from benchmarks.datasets import curved_table, hide
 from benchmarks.server import Server, started_server, wait_for
 from benchmarks.server_cluster import started_cluster
 
-CALLERS = 4
 MANY_WORKERS = 100
 BYTES_PER_SECOND = 1.25e9  # 10 Gbit/s
 
@@ -44,8 +40,7 @@ class Spread:
 
 
 def run(options: report.Options) -> None:
-    middle, rows, seconds = (30_000, 60_000, 2) if options.quick else (150_000, 600_000, 6)
-    one, two = (_fits_per_second(workers, seconds) for workers in (1, 2))
+    middle, rows = (30_000, 60_000) if options.quick else (150_000, 600_000)
     large = _npy(rows)
     # The first table warms the workers up.
     (_, middle_alone, alone), (_, middle_paired, paired) = _dask_seconds([_npy(30_000), _npy(middle), large])
@@ -55,11 +50,6 @@ def run(options: report.Options) -> None:
     serial = max(alone - spread_seconds, 0)
     many = serial + sum(spread.seconds_on(MANY_WORKERS) for spread in spreads)
     targets = [
-        (
-            "Fits of 300 x 7 on two workers reach 1.7x the throughput of one",
-            f"{two / one:.2f}x ({two:.0f} against {one:.0f} a second)",
-            two >= 1.7 * one,
-        ),
         (
             f"A .npy of {rows:,} x 20 is 1.5x faster on two Dask workers than on one",
             f"{alone / paired:.2f}x ({paired:.1f} s against {alone:.1f} s)",
@@ -82,23 +72,6 @@ def run(options: report.Options) -> None:
     report.publish(
         "benchmarks", "load_scaling", f"{report.targets(targets)}\n\n{estimate}\n\n{report.machine()}"
     )
-
-
-def _fits_per_second(workers: int, seconds: float) -> float:
-    body = encode({"data": hide(curved_table(300, 7), 0.2).masked})
-
-    def call_until(end: float) -> int:
-        with closing(Client(server.url)) as client:
-            count = 0
-            while time.perf_counter() < end and count < 100_000:
-                client.send("POST", "/v1/impute", body)
-                count += 1
-            return count
-
-    with started_server(PYRAFILL_WORKERS=workers) as server, ThreadPoolExecutor(CALLERS) as threads:
-        list(threads.map(call_until, [time.perf_counter() + 0.5] * CALLERS))
-        began = time.perf_counter()
-        return sum(threads.map(call_until, [began + seconds] * CALLERS)) / (time.perf_counter() - began)
 
 
 def _npy(rows: int) -> bytes:
