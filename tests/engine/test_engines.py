@@ -98,9 +98,8 @@ def test_one_job_spreads_over_the_cores_and_cancelling_stops_every_piece(deploym
         wait_for(lambda: len(working()) == 2)
     else:
         (worker,) = wait_for(working)
-        wait_for(
-            lambda: sum(thread.user_time > 0.1 for thread in worker.threads() if thread.id != worker.pid) >= 2
-        )
+        before = {thread.id: thread.user_time for thread in worker.threads()}
+        wait_for(lambda: sum(each.user_time > before.get(each.id, 0) + 0.3 for each in worker.threads()) >= 2)
     deployment.client.delete(job)
     wait_for(lambda: not working(), seconds=2)
 
