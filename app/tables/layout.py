@@ -95,7 +95,7 @@ def _top(rows: Rows, occupied: list[int], options: ReadOptions) -> Top:
 def _has_row_names(cells: Columns, lengths: Indices, named: int) -> bool:
     if (lengths != named + 1).any() or not any(cells(named)):
         return False
-    firsts = cells(0)
+    firsts = list(cells(0))
     counts_rows = firsts == list(map(str, range(1, len(firsts) + 1)))
     return counts_rows or (len(set(firsts)) == len(firsts) and math.isnan(any_number(firsts[0])))
 
@@ -156,7 +156,7 @@ def _decimal(rows: Rows, records: Sequence[int], columns: Iterable[Row], delimit
 
 def _with_signs(column: Row) -> list[str]:
     """Some cells with a point or a comma, from anywhere in the column."""
-    signed = (cell for cell in column if isinstance(cell, str) and ("." in cell or "," in cell))
+    signed = (cell for cell in filter(str.__instancecheck__, column) if "." in cell or "," in cell)
     return list(islice(signed, _VOTING_CELLS))
 
 

@@ -138,8 +138,8 @@ def _plain_numbers(cells: Sequence[str], decimal: str) -> Floats | None:
 
 
 def _stored_numbers(cells: Sequence[Any]) -> Floats | None:
-    values = [None if cell == "" else cell for cell in cells]
-    return np.array(values, dtype=np.float64) if set(map(type, values)) <= {int, float, type(None)} else None
+    values = list(map({"": math.nan}.get, cells, cells))
+    return np.array(values, dtype=np.float64) if set(map(type, values)) <= {int, float} else None
 
 
 def _parse_each(cells: Sequence[Any], decimal: str) -> ParsedColumn:

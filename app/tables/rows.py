@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from app.core.runtime import blocks
 
 Row = Sequence[Any]
-Columns = Callable[[int], list[Any]]
+Columns = Callable[[int], Sequence[Any]]
 
 _BLOCK_CELLS = 1 << 13
 _LEAST_BLOCK_ROWS = 8
@@ -43,8 +43,7 @@ class SheetRows:
         return [at for at, row in enumerate(self.rows) if row.count("") < len(row)]
 
     def columns(self, positions: Sequence[int], width: int) -> Columns:
-        chosen = [self.rows[at] for at in positions]
-        return lambda index: [row[index] for row in chosen]
+        return list(zip(*map(self.rows.__getitem__, positions), strict=True)).__getitem__
 
 
 @dataclass(frozen=True)

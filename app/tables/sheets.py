@@ -1,6 +1,7 @@
 """Choosing a workbook's sheet and reading its cells, within the limits."""
 
 import datetime
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -8,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from openpyxl.utils.cell import column_index_from_string
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
@@ -26,8 +26,7 @@ from app.tables.xlsx import Package
 Cells = list[list[Any]]
 
 _PLAIN = {str, float, int}
-_CELL_WITH_VALUE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
-_SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,10})<""")
+_SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<v>(\d{1,10})<""")
 
 
 @contextmanager
@@ -71,17 +70,12 @@ def first_table(
 def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:
     """The sheets to try, in order."""
     names = workbook.sheet_names
+    sheets = workbook.sheets_metadata
+    with_cells = [at for at, sheet in enumerate(sheets) if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is None:
-        sheets = [
-            (at, sheet)
-            for at, sheet in enumerate(workbook.sheets_metadata)
-            if sheet.typ == SheetTypeEnum.WorkSheet
-        ]
-        return [
-            at for at, sheet in sorted(sheets, key=lambda pair: pair[1].visible != SheetVisibleEnum.Visible)
-        ]
+        return sorted(with_cells, key=lambda at: sheets[at].visible != SheetVisibleEnum.Visible)
     if wanted in names or wanted in range(len(names)):
-        return [names.index(wanted) if isinstance(wanted, str) else wanted]
+        return [at for at in with_cells if wanted in (at, names[at])]
     detail = f"The workbook has no such sheet. It has {', '.join(map(shown, names[:20]))}."
     remedies = [Remedy(f"Read {shown(name)}", {"read": {"sheet": name[:60]}}) for name in names[:20]]
     raise InvalidInputError("unknown_sheet", detail, [Place("No such sheet.", field="read.sheet")], remedies)
@@ -89,23 +83,12 @@ def _choose(workbook: CalamineWorkbook, wanted: str | int | None) -> list[int]:
 
 def _check_extent(package: Package, position: int, max_cells: int, max_bytes: int) -> None:
     """calamine allocates the whole rectangle around the cells, and a copy of a shared string for each use."""
-    xml = package.parts[package.sheet_part(position)]
-    letters, height = {b"A"}, 0
-    for start in range(0, len(xml), 1 << 22):
-        found = _CELL_WITH_VALUE.findall(xml, start, start + (1 << 22) + 1000)
-        if found:
-            columns, rows = zip(*found, strict=True)
-            letters.update(columns)
-            height = max(height, *map(int, set(rows)))
-        check_cells(
-            height * max(column_index_from_string(name.decode()) for name in letters),
-            max_cells,
-            "The sheet spans",
-        )
+    sheet = package.sheet(position)
+    check_cells(math.prod(sheet.extent), max_cells, "The sheet spans")
     shared = package.parts.get("xl/sharedStrings.xml", b"")
     lengths = list(map(len, re.split(rb"<(?:\w+:)?si[ >/]", shared)[1:]))
-    if max(lengths, default=0) * xml.count(b"v>") > max_bytes:
-        uses = (int(match[1]) for match in _SHARED_STRING.finditer(xml))
+    if max(lengths, default=0) * math.prod(sheet.extent) > max_bytes:
+        uses = (int(match[1]) for match in _SHARED_STRING.finditer(sheet.xml))
         check_unpacked(sum(lengths[use] for use in uses), max_bytes)
 
 

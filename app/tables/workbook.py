@@ -12,7 +12,7 @@ from python_calamine import (
     SheetTypeEnum,
 )
 
-from app.core.arrays import Floats
+from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
@@ -22,10 +22,12 @@ from app.tables.options import ReadOptions
 from app.tables.rows import SheetRows
 from app.tables.sheets import Cells, as_labels, first_table, reading_workbook, sheet_cells
 from app.tables.table import Table
-from app.tables.xlsx import MOST_COLUMNS, MOST_ROWS, Edit, Package
+from app.tables.worksheet import MOST_COLUMNS, MOST_ROWS, Edit
+from app.tables.xlsx import Package
 
 XLSX = b"PK\x03\x04"
 XLS = b"\xd0\xcf\x11\xe0"
+_MODEL_ROWS = 9
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Workbook:
         with reading_workbook():
             if self.package is None:
                 return self._converted(edits)
-            self.package.edit(self.position, edits)
+            self.package.edit(self.position, edits, self._models(table))
             self.package.recalculate_on_opening()
             return self.package.save()
 
@@ -106,6 +108,14 @@ class Workbook:
             )
         package.edit(0, edits)
         return package.save()
+
+    def _models(self, table: Table) -> dict[int, list[int]]:
+        """For each of the sheet's columns, some rows with a known value, whose look a new cell takes."""
+        models = {}
+        for at, values in zip(self.layout.columns, table.values.T, strict=True):
+            if len(known := np.flatnonzero(~np.isnan(values))):
+                models[at] = [self.layout.rows[row] for row in known[:: len(known) // _MODEL_ROWS + 1]]
+        return models
 
     def _fills(self, table: Table, completed: Floats) -> Iterator[tuple[int, int, Any]]:
         """A label is written as its column holds it: as text, a number, a date or a boolean."""
@@ -143,20 +153,21 @@ def read_workbook(
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = workbook.sheet_names
         position, rows = first_table(workbook, package, options.sheet, max_cells, max_bytes)
-        formulas = [] if package is None else package.formulas(position)
     grid, layout = read_table(SheetRows([as_labels(row) for row in rows]), options, max_cells)
-    if formulas:
-        row_of = {at: row for row, at in enumerate(layout.rows)}
-        column_of = {at: column for column, at in enumerate(layout.columns)}
-        locked = np.zeros(grid.numbers.shape, dtype=bool)
-        for row, column in formulas:
-            if row in row_of and column in column_of:
-                locked[row_of[row], column_of[column]] = True
-        grid = replace(grid, locked=locked)
+    if package is not None:
+        grid = replace(grid, locked=_in_table(*package.sheet(position).formulas(), layout))
     if options.sheet is None and len(sheets) > 1:
         message = f"Of {len(sheets)} sheets, {shown(sheets[position])} was read. `read.sheet` picks another."
         grid = replace(grid, notices=(*grid.notices, Notice("sheet_chosen", message)))
     return grid, Workbook(content, package, sheets, position, rows, layout, max_cells)
+
+
+def _in_table(rows: Indices, columns: Indices, layout: Layout) -> Mask:
+    """These cells of the sheet, as a mask over the table."""
+    inside = np.isin(rows, layout.rows) & np.isin(columns, layout.columns)
+    mask = np.zeros((len(layout.rows), len(layout.columns)), dtype=bool)
+    mask[np.searchsorted(layout.rows, rows[inside]), np.searchsorted(layout.columns, columns[inside])] = True
+    return mask
 
 
 def _edits(rows: Cells, top: int = 0) -> Iterator[Edit]:

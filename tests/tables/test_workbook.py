@@ -1,5 +1,6 @@
 import datetime
 import io
+import re
 import zipfile
 
 import openpyxl
@@ -8,7 +9,8 @@ from openpyxl.chart import BarChart, Reference
 from python_calamine import CalamineWorkbook
 
 from app.core.errors import TooLargeError, UnknownFormatError
-from app.tables.xlsx import MARK_COLOUR, Package
+from app.tables.xlsx import Package
+from app.tables.xlsx_styles import MARK_COLOUR
 from tests.tasks.calls import place, refusal, upload, upload_for_json
 
 MEAN = {"method": "simple"}
@@ -90,6 +92,47 @@ def test_charts_formulas_and_all_digits_stay():
     assert (reply.cells_filled, "formula_kept" in reply.notice_codes) == (1, True)
 
 
+SPELLINGS = {
+    "prefixes": lambda xml: re.sub(rb"<(/?)(?=\w)", rb"<\1x:", xml).replace(b"xmlns=", b"xmlns:x="),
+    "single quotes": lambda xml: xml.replace(b'"', b"'"),
+    "positions last": lambda xml: re.sub(rb'<c( r="\w+")([^>/]*)', rb"<c\2\1", xml),
+    "implied positions": lambda xml: re.sub(rb' r="(A\d|\d)"', b"", xml.replace(b' r="A5"', b" r='A5'")),
+    "indented": lambda xml: re.sub(rb"<(c|row) ", rb"\n  <\1 ", xml),
+    "a comment": lambda xml: xml.replace(b"<row", b'<!-- <c r="B3"><f/></c></row> --><row'),
+    "spans": lambda xml: re.sub(rb'(<row r="\d")', rb'\1 spans="1:2"', xml),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_any_spelling_of_a_sheet_gives_the_same_cells(spelling):
+    content = saved(workbook())
+    respelled = with_part(content, "xl/worksheets/sheet1.xml", SPELLINGS[spelling])
+    assert Package(respelled, 10**9).parts != Package(content, 10**9).parts
+    plain, other = (opened(upload(each, MEAN).body).active for each in (content, respelled))
+    assert list(other.values) == list(plain.values)
+    assert other["B3"].fill.fgColor.rgb == MARK_COLOUR
+
+
+def test_a_row_that_is_empty_or_absent_gets_its_fill():
+    book = workbook([["a"], [1], [None], [None], [3]])
+    book.active.row_dimensions[3].height = 30
+    content = with_part(
+        saved(book),
+        "xl/worksheets/sheet1.xml",
+        lambda xml: re.sub(rb'<row r="4".*?</row>', b"", xml).replace(b'"></row>', b'"/>'),
+    )
+    sheet = opened(upload(content, MEAN).body).active
+    assert [cell.value for cell in sheet["A"]] == ["a", 1, 2, 2, 3]
+    assert sheet.row_dimensions[3].height == 30
+
+
+def test_a_fill_in_a_bare_cell_looks_like_its_column():
+    book = workbook([["a", "share"], [1, 0.25], [2, None], [3, 0.75], [4, 0.5]])
+    for cell, number_format in (("B2", "0.000"), ("B4", "0%"), ("B5", "0%")):
+        book.active[cell].number_format = number_format
+    assert opened(upload(saved(book), MEAN).body).active["B3"].number_format == "0%"
+
+
 def test_the_sheet_is_found_past_a_cover_or_chosen():
     book = workbook([["About this file"]])
     for name, first in (("first", 1), ("second", 11)):
@@ -134,6 +177,12 @@ def test_a_small_file_that_unpacks_huge_is_refused():
     book = workbook()
     book.active["XFD1048576"] = 1
     assert refusal(upload, saved(book), kind=TooLargeError).code == "too_many_cells"
+
+    far_row = b"<row r='1000000'>%b<c><v>1</v></c></row></sheetData>" % (b"<c/>" * 10_000)
+    implied = with_part(
+        saved(workbook()), "xl/worksheets/sheet1.xml", lambda xml: xml.replace(b"</sheetData>", far_row)
+    )
+    assert refusal(upload, implied, kind=TooLargeError).code == "too_many_cells"
 
     repeated = saved(workbook([["long"]] * 500))
     repeated = with_part(
