@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 1
+_LOOK_SECONDS = 0.1
 
 
 @dataclass
@@ -47,6 +48,13 @@ class Runner:
     def progress(self, job_id: str) -> float:
         """Fresher than the store's, if the job runs here."""
         return run.progress if (run := self._runs.get(job_id)) else 0.0
+
+    async def wait(self, job_id: str, seconds: float) -> None:
+        """Until the job ends here. For one that runs elsewhere, until the store is worth another look."""
+        if task := self._tasks.get(job_id):
+            await asyncio.wait([task], timeout=seconds)
+        else:
+            await asyncio.sleep(min(seconds, _LOOK_SECONDS))
 
     def stop(self, job_id: str) -> None:
         if (run := self._runs.get(job_id)) and run.stage != "saving":

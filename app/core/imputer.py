@@ -30,6 +30,12 @@ class Extras:
     """Intervals with this coverage."""
     draws: int = 0
     seed: int = 0
+    level_rows: Indices | None = None
+    """In a fit, the only rows that get `levels`."""
+
+    @property
+    def rows_with_levels(self) -> Indices | slice:
+        return slice(None) if self.level_rows is None else self.level_rows
 
 
 @dataclass(frozen=True)
@@ -101,14 +107,12 @@ class Imputer:
     ) -> Filled:
         """Back to the caller's units, with the fallbacks applied and the known cells as they came."""
         fills = batch.units.restore(estimate.values)
-        levels = None if estimate.levels is None else batch.units.restore(estimate.levels)
         by_rows = self.scaling.mode == "rows"
         unsupported = self.evidence.unsupported(batch.gaps) if self.reads_the_row and not by_rows else None
         if estimate.unsupported is not None and estimate.unsupported.any() and not by_rows:
             unsupported = estimate.unsupported if unsupported is None else unsupported | estimate.unsupported
         if unsupported is not None:
-            for part in [fills] if levels is None else [fills, levels]:
-                np.copyto(part, self.scaling.mean, where=unsupported)
+            np.copyto(fills, self.scaling.mean, where=unsupported)
             message = "Nothing known in these rows bears on their gaps, which got the column mean."
             notices.append(Notice("no_evidence", message, rows=positions(unsupported.any(axis=1))))
         if by_rows and (empty_rows := positions(batch.gaps.all(axis=1))):
@@ -145,7 +149,13 @@ class Imputer:
                     runtime.between(0.3, 1),
                 )
                 draws = self._complete(np.where(are_numbers(groups), around.restore(errors), errors), rows)
-        levels = None if levels is None else self._widen(levels)
+        levels = None
+        if estimate.levels is not None:
+            chosen = extras.rows_with_levels
+            levels = self.scaling.units(_take(rows[chosen], self.used)).restore(estimate.levels)
+            if unsupported is not None:
+                np.copyto(levels, self.scaling.mean, where=unsupported[chosen])
+            levels = self._widen(levels)
         return Filled(self._complete(fills, rows), tuple(notices), levels, intervals, draws)
 
     def _complete(self, fills: Floats, rows: Floats) -> Floats:
@@ -201,7 +211,7 @@ def impute(problem: Problem, runtime: Runtime) -> Imputation:
     batch = _Rows(standardized, units, _take(gaps, used))
 
     fitting, drawing = _split_progress(runtime, extras)
-    context = Context(used_groups, extras.seed, extras.levels, fitting)
+    context = Context(used_groups, extras.seed, extras.rows_with_levels if extras.levels else None, fitting)
     fit = method.fit(standardized, problem.parameters, context)
     report, held_out = fit.report, fit.held_out
     if held_out is None and extras.coverage is not None:

@@ -45,7 +45,8 @@ class Context:
     A category is a run of two or more indicator columns, which are known, hidden and scored together.
     """
     seed: int = 0
-    levels: bool = False
+    level_rows: Indices | slice | None = None
+    """The rows whose `levels` are asked for."""
     runtime: Runtime = field(default_factory=Runtime)
 
 
@@ -58,7 +59,7 @@ class Estimate:
     spread: Floats | None = None
     """(rows, columns) The likely size of each cell's error, where the method can tell cells apart."""
     levels: Floats | None = None
-    """(scales, rows, columns) When asked for, where the method has scales or a path."""
+    """(scales, rows, columns) Of the rows that they are asked for, where the method has scales or a path."""
     unsupported: Mask | None = None
     """(rows, columns) Gaps on which the method found no evidence. They get the column mean, and a notice."""
 

@@ -111,7 +111,7 @@ def hold_out(
         refit = fit(
             np.where(hidden, np.nan, matrix),
             parameters,
-            Context(context.groups, context.seed, False, runtime),
+            replace(context, level_rows=None, runtime=runtime),
         )
         parts.append((*np.nonzero(hidden), refit.estimate.values[hidden]))
     return HeldOut(*map(np.concatenate, zip(*parts, strict=True))) if parts else None

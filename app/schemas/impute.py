@@ -34,10 +34,10 @@ class ExtraOptions(Strict):
     """What a caller can ask for besides the fill."""
 
     seed: Seed = 0
-    include: tuple[Literal["filled", "levels", "intervals"], ...] = Field(
+    include: tuple[Literal["filled", "levels", "intervals", "file"], ...] = Field(
         default=(),
         description="`filled`: the [row, column] of each filled cell. `levels`: the estimate at each scale. "
-        "`intervals`: bounds for each filled number.",
+        "`intervals`: bounds for each filled number. `file`: the filled upload, inside the JSON reply.",
     )
     coverage: float = Field(default=0.9, gt=0, lt=1, description="For intervals.")
     draws: int = Field(default=0, ge=0, le=10_000, description="Completed tables for multiple imputation.")
@@ -46,6 +46,9 @@ class ExtraOptions(Strict):
 class ImputeOptions(ExtraOptions, TableOptions):
     method: MethodChoice = Field(default="pyramid", description='A name, or {"name": ..., parameters}.')
     standardize: StandardizeOption = None
+    level_rows: tuple[Annotated[int, Field(ge=0)], ...] | None = Field(
+        default=None, min_length=1, description="The positions of the only rows that get `levels`."
+    )
 
 
 class ImputeRequest(ImputeOptions):
@@ -96,6 +99,14 @@ class Intervals(BaseModel):
     upper: list[list[float | None]]
 
 
+class FilledFile(BaseModel):
+    """What the upload would have come back as, without `Accept: application/json`."""
+
+    name: str
+    media_type: str
+    base64: str
+
+
 class FilledTable(BaseModel):
     data: Rows = Field(description="The same form, shape and order. Known cells come back bit for bit.")
     columns: list[str]
@@ -104,6 +115,7 @@ class FilledTable(BaseModel):
     levels: list[list[list[Cell]]] | None = None
     intervals: Intervals | None = None
     draws: list[Rows] | None = None
+    file: FilledFile | None = None
 
 
 class FitReport(BaseModel):

@@ -17,9 +17,10 @@ from app.tables.inference import unknown_columns
 from app.tables.json_rows import read_rows
 from app.tables.schema import Column, Schema
 from app.tables.table import apply_schema
+from app.tasks.completion import describe_notices
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.reading import prepare
-from app.tasks.reply import describe_notices, json_object
+from app.tasks.reply import json_object
 from app.tasks.request import receive
 
 

@@ -11,9 +11,10 @@ from app.core.runtime import Runtime
 from app.schemas.evaluate import EvaluateOptions
 from app.schemas.methods import parameters_of
 from app.tables.table import Table
+from app.tasks.completion import describe_notices
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.reading import prepare
-from app.tasks.reply import Rows, as_rows, describe_notices, json_object
+from app.tasks.reply import Rows, as_rows, json_object
 from app.tasks.request import receive
 
 

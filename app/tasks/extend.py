@@ -11,11 +11,12 @@ from app.schemas.models import ExtendOptions
 from app.tables.grid import check_cells
 from app.tables.markers import refuse_codes
 from app.tables.table import Table, apply_schema, match_columns, select_columns
+from app.tasks.completion import decode, extras_of
 from app.tasks.impute import check_levels
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.models import StoredModel, load_model
-from app.tasks.reply import choose_writer, decode, extras_of, reply
-from app.tasks.request import Origin, receive
+from app.tasks.reply import Writers, choose_writers, reply
+from app.tasks.request import receive
 
 _SAME_ORDER = slice(None)
 
@@ -26,21 +27,21 @@ def extend(task: TaskInput, runtime: Runtime) -> TaskOutput:
 
 
 def extend_loaded(model: StoredModel, task: TaskInput, runtime: Runtime) -> TaskOutput:
-    options, table, order, writer = _read(model, task)
+    options, table, order, writers = _read(model, task)
     method, schema = METHODS[model.parameters.name], model.schema
     check_levels(method, model.parameters, options)
-    cells = len(table.values) * max(len(schema.columns), len(schema.groups))
-    check_cells(cells, task.limits.max_cells, "In the model's columns, the rows have")
-    extras = extras_of(options, cells, method.level_count(model.parameters), task.limits.max_cells)
+    rows, width = len(table.values), max(len(schema.columns), len(schema.groups))
+    check_cells(rows * width, task.limits.max_cells, "In the model's columns, the rows have")
+    extras = extras_of(options, rows, width, method.level_count(model.parameters), task.limits.max_cells)
     values = table.values
     if order is not _SAME_ORDER:
         values = np.full((len(values), len(schema.columns)), np.nan)
         values[:, order] = table.values
     filled = model.imputer.fill(schema.encode(values), extras, runtime)
-    return reply(task, options, writer, table, decode(filled, schema, table, order), {})
+    return reply(task, options, writers, table, decode(filled, schema, table, order), {})
 
 
-def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Table, Any, Origin]:
+def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Table, Any, Writers]:
     """The third part picks the table's columns from the model's."""
     schema = model.schema
     received = receive(task, ExtendOptions, schema.names)
@@ -56,5 +57,5 @@ def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Table, An
     table = apply_schema(grid, schema)
     if grid.is_file and model.parameters.standardize != "rows":
         refuse_codes(grid, table.values, schema)
-    writer = choose_writer(task, received.origin, grid, table, options)
-    return options, table, _SAME_ORDER if positions is None else positions, writer
+    writers = choose_writers(task, received.origin, grid, table, options)
+    return options, table, _SAME_ORDER if positions is None else positions, writers

@@ -13,20 +13,20 @@ from app.schemas.impute import ExtraOptions, ImputeOptions
 from app.schemas.methods import parameters_of
 from app.tables.schema import Column, Schema
 from app.tables.table import Table
+from app.tasks.completion import decode, extras_of
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.models import check_model_size, save_model
 from app.tasks.reading import chosen_mode, prepare
-from app.tasks.reply import choose_writer, decode, extras_of, reply
-from app.tasks.request import Origin, receive
+from app.tasks.reply import Writers, choose_writers, reply
+from app.tasks.request import receive
 
 
 def impute(task: TaskInput, runtime: Runtime) -> TaskOutput:
-    options, parameters, table, writer = _read(task)
+    options, parameters, table, writers = _read(task)
     method, schema = METHODS[parameters.name], table.schema
     shape = len(table.values), len(schema.groups)
-    level_count = method.level_count(parameters)
-    cells = max(table.values.size, shape[0] * shape[1])
-    extras = extras_of(options, cells, level_count, task.limits.max_cells)
+    width, level_count = max(len(schema.columns), shape[1]), method.level_count(parameters)
+    extras = extras_of(options, shape[0], width, level_count, task.limits.max_cells, options.level_rows)
     if task.keep_as:
         check_model_size(method.model_bytes(*shape, parameters), task.limits)
 
@@ -42,7 +42,7 @@ def impute(task: TaskInput, runtime: Runtime) -> TaskOutput:
     completion = decode(imputation.filled, schema, table)
     # The reply to a large table needs the memory that these hold.
     del imputation, problem
-    return replace(reply(task, options, writer, table, completion, report), model=model)
+    return replace(reply(task, options, writers, table, completion, report), model=model)
 
 
 def check_levels(method: Method[Any], parameters: Parameters, options: ExtraOptions) -> None:
@@ -51,7 +51,7 @@ def check_levels(method: Method[Any], parameters: Parameters, options: ExtraOpti
         raise InvalidInputError("no_levels", detail, [Place(detail, field="include")])
 
 
-def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Origin]:
+def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Writers]:
     """On its own, so that the grid's cells are freed before the fit."""
     received = receive(task, ImputeOptions)
     options = received.options
@@ -62,7 +62,7 @@ def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Origin]:
     table, mode = prepare(received.grid, options, mode, task.limits.max_cells, method.keeps_sign)
     if mode != parameters.standardize:
         parameters = parameters.model_copy(update={"standardize": mode})
-    return options, parameters, table, choose_writer(task, received.origin, received.grid, table, options)
+    return options, parameters, table, choose_writers(task, received.origin, received.grid, table, options)
 
 
 def _report(imputation: imputer.Imputation, schema: Schema) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from app.tables.markers import marker_numbers, refuse_codes
 from app.tables.options import Marker
 from app.tables.schema import label_key, plain_number
 from app.tables.table import Table
+from app.tasks.completion import describe_notices
 from app.tasks.messages import TaskInput, TaskOutput
 from app.tasks.reading import type_table
-from app.tasks.reply import Rows, as_rows, describe_notices, json_object
+from app.tasks.reply import Rows, as_rows, json_object
 from app.tasks.request import receive
 
 _PATTERNS = 10

@@ -3,7 +3,7 @@
 import { byId } from "./dom.js";
 
 const KEY = "pyrafill-key";
-const LONGEST_POLL_MS = 400;
+const POLL_SECONDS = 0.25;
 
 /** An error reply, as RFC 9457 describes it. */
 export class Problem extends Error {
@@ -26,22 +26,20 @@ export function post(path, { file, data }, options, signal, headers = {}) {
   return call(path, { method: "POST", body, signal }, { Accept: "application/json", ...headers });
 }
 
-/** As `post`, with progress and cancelling. Gives the reply's body and headers, and leaves nothing on the server. */
-export async function runJob(path, source, options, { signal, progress }, accept = "application/json") {
-  let job = await (await post(path, source, options, signal, { Accept: accept, Prefer: "respond-async" })).json();
+/** As `post`, with progress and cancelling. Gives the reply's body, and leaves nothing on the server. */
+export async function runJob(path, source, options, { signal, progress }) {
+  let job = await (await post(path, source, options, signal, { Prefer: "respond-async" })).json();
   const address = `v1/jobs/${job.id}`;
   // If this fails, the job still expires.
   const discard = () => call(`${address}?discard=true`, { method: "DELETE", keepalive: true }).catch(() => {});
   addEventListener("pagehide", discard);
   try {
-    for (let wait = 25; job.status === "queued" || job.status === "running"; wait *= 1.5) {
+    while (job.status === "queued" || job.status === "running") {
       progress(job.progress);
-      await new Promise((resolve) => setTimeout(resolve, Math.min(wait, LONGEST_POLL_MS)));
-      job = await (await call(address, { signal })).json();
+      job = await (await call(`${address}?wait=${POLL_SECONDS}`, { signal })).json();
     }
     progress(1);
-    const reply = await call(`${address}/result`, { signal });
-    return { body: await reply.blob(), headers: reply.headers };
+    return await (await call(`${address}/result`, { signal })).blob();
   } finally {
     removeEventListener("pagehide", discard);
     discard();

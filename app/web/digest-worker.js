@@ -1,21 +1,27 @@
 // Turns a reply's rows into one typed array for each column: NaN in a gap, and a label's position for a label.
 
 const HEAD_ROWS = 8;
-// The levels, and the comparison of methods, cost many times a fill. Past this size they work on a sample.
-const SAMPLE_CELLS = 60_000;
+// Comparing methods costs many times a fill. Past this size it works on a sample.
+const COMPARED_CELLS = 60_000;
+// The most that the picture of the levels shows.
+const PLOTTED = { rows: 1500, cells: 20_000 };
+const FEWEST_ROWS = 50;
 
 onmessage = async ({ data: { body, types, labels } }) => {
   try {
-    const { data: rows, levels, ...reply } = JSON.parse(await body.text());
+    const { data: rows, levels, file, ...reply } = JSON.parse(await body.text());
     types ??= reply.columns.map((column) => column.type);
     const codes = types.map((_, column) => new Map(labels?.[column].map((label, code) => [label, code])));
     const columns = toColumns(rows, types, codes);
     reply.levels = levels?.map((level) => toColumns(level, types, codes));
+    reply.file = file && new File([fromBase64(file.base64)], file.name, { type: file.media_type });
+    const compared = spread(rows.length, COMPARED_CELLS / types.length);
     reply.table = {
       columns,
       labels: codes.map((known) => [...known.keys()]),
       head: rows.slice(0, HEAD_ROWS),
-      sample: labels ? null : sample(rows, types.length),
+      sample: !labels && compared.length < rows.length ? compared.map((row) => rows[row]) : null,
+      plotted: spread(rows.length, Math.min(PLOTTED.rows, PLOTTED.cells / types.length)),
     };
     postMessage(reply, columns.map((column) => column.buffer));
   } catch {
@@ -37,13 +43,19 @@ function toColumns(rows, types, codes) {
   });
 }
 
-/** Rows from all over a large table, with their positions; null for a small one. */
-function sample(rows, width) {
-  const count = Math.max(Math.floor(SAMPLE_CELLS / width), 50);
-  if (count >= rows.length) return null;
+/** The positions of about `wanted` rows, from all over the table. */
+function spread(rows, wanted) {
+  const count = Math.min(Math.max(Math.floor(wanted), FEWEST_ROWS), rows);
   // Each comes from a varying place in its stretch, so that a table with a period is not seen at one phase.
-  const stretch = Math.floor(rows.length / count);
-  const positions = Array.from({ length: count }, (_, at) =>
-    Math.floor((at * rows.length) / count) + Math.floor(((at * Math.SQRT2) % 1) * stretch));
-  return { positions, rows: positions.map((position) => rows[position]) };
+  const stretch = Math.floor(rows / count);
+  return Array.from({ length: count }, (_, at) =>
+    Math.floor((at * rows) / count) + Math.floor(((at * Math.SQRT2) % 1) * stretch));
+}
+
+/** Not every browser in use has `Uint8Array.fromBase64`. */
+function fromBase64(encoded) {
+  const text = atob(encoded);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
 }

@@ -7,7 +7,7 @@ import { announce, showProblem, work } from "./messages.js";
 import { showRanking } from "./ranking.js";
 import { clearReading, showReading, showSettings } from "./reading.js";
 import { showResult } from "./result.js";
-import { showCurve, showLevels } from "./scales.js";
+import { showScales } from "./scales.js";
 import { onTable } from "./source.js";
 
 const PYRAMIDS = ["pyramid", "pyramid_classic"];
@@ -47,29 +47,45 @@ async function read({ signal }) {
   announce(byId("reading-summary").textContent);
 }
 
-const fillOptions = () => ({ ...state.options, method: byId("method").value });
-
 function fill() {
   const changeAndFill = (patch) => change(patch).then(() => state.reading && fill());
   byId("result").hidden = true;
   return work("Filling", async (task) => {
     if (!state.reading) await read(task);
-    const { file, reading } = state;
-    const { sample } = reading.table;
-    const { method } = fillOptions();
-    const include = PYRAMIDS.includes(method) ? ["levels"] : [];
-    const fit = async (source, options) => digest((await runJob("v1/impute", source, options, task)).body, task.signal, reading);
-
-    const result = await fit({ file }, { ...fillOptions(), include: sample ? [] : include });
-    state.standardize = result.standardize;
+    const { file, options, reading } = state;
+    const method = byId("method").value;
+    const extras = PYRAMIDS.includes(method)
+      ? { include: ["file", "levels"], level_rows: reading.table.plotted }
+      : { include: ["file"] };
+    const reply = await runJob("v1/impute", { file }, { ...options, method, ...extras }, task);
+    const result = await digest(reply, task.signal, reading);
+    Object.assign(state, { filledFile: result.file, standardize: result.standardize });
     showResult(reading, result, changeAndFill);
-    showCurve(result);
+    showScales(reading, result);
     moveTo("result-title");
-    if (!include.length || !reading.gaps) return;
-    const levels = sample ? await fit({ data: sample.rows }, { ...sampleOptions(), method, include }) : result;
-    showLevels(reading, levels, sample?.positions);
   }, changeAndFill);
 }
+
+byId("fill").onclick = fill;
+byId("method").onchange = () => (byId("result").hidden = true);
+
+byId("download").onclick = () => {
+  const link = element("a", { href: URL.createObjectURL(state.filledFile), download: state.filledFile.name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+  announce(`Saved ${link.download}.`);
+};
+
+byId("compare").onclick = () => work("Comparing", async (task) => {
+  const { sample } = state.reading.table;
+  const request = sample ? [{ data: sample }, sampleOptions()] : [{ file: state.file }, state.options];
+  const reply = await runJob("v1/evaluate", ...request, task);
+  showRanking(JSON.parse(await reply.text()), sample?.length, byId("method").value, (method) => {
+    byId("method").value = method;
+    fill();
+  });
+  announce("The methods are ranked.");
+}, change);
 
 /** The sample travels as JSON, and must be taken as the file was. */
 function sampleOptions() {
@@ -80,30 +96,6 @@ function sampleOptions() {
     standardize: state.standardize,
   };
 }
-
-byId("fill").onclick = fill;
-byId("method").onchange = () => (byId("result").hidden = true);
-
-// The same request gives the same fills, now in the file's own format.
-byId("download").onclick = () => work("Writing the file", async (task) => {
-  const { body, headers } = await runJob("v1/impute", { file: state.file }, fillOptions(), task, "*/*");
-  const name = decodeURIComponent(headers.get("Content-Disposition").split("UTF-8''")[1]);
-  const link = element("a", { href: URL.createObjectURL(body), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-  announce(`Saved ${name}.`);
-}, change);
-
-byId("compare").onclick = () => work("Comparing", async (task) => {
-  const { sample } = state.reading.table;
-  const request = sample ? [{ data: sample.rows }, sampleOptions()] : [{ file: state.file }, state.options];
-  const { body } = await runJob("v1/evaluate", ...request, task);
-  showRanking(JSON.parse(await body.text()), sample?.rows.length, byId("method").value, (method) => {
-    byId("method").value = method;
-    fill();
-  });
-  announce("The methods are ranked.");
-}, change);
 
 function moveTo(id) {
   byId(id).focus({ preventScroll: true });

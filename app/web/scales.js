@@ -4,13 +4,16 @@ import { byId, colour, rounded, whole } from "./dom.js";
 import { axis, paint, plot } from "./plots.js";
 
 const HEIGHT = 280;
-const MOST_POINTS = 1500;
 const MOST_CHOICES = 200;
 
-export function showCurve({ error_curve: errors, stopping_scale: stop }) {
-  byId("scales").hidden = stop === null || errors.length < 2;
-  byId("levels").hidden = true;
+export function showScales(reading, fit) {
+  byId("scales").hidden = fit.stopping_scale === null || fit.error_curve.length < 2;
   if (byId("scales").hidden) return;
+  showCurve(fit);
+  showLevels(reading, fit);
+}
+
+function showCurve({ error_curve: errors, stopping_scale: stop }) {
   const caption = `The error at each scale. It is least at scale ${stop}, so the fill stops there.`;
   byId("curve-caption").textContent = caption;
   const [least, first] = [errors[stop], errors[0]];
@@ -39,20 +42,19 @@ function markStop(chart, stop) {
   pen.restore();
 }
 
-/** `positions` are the table's rows behind those of `fit`, where that was made on a sample. */
-export function showLevels(reading, fit, positions) {
-  const rows = (positions ?? [...fit.table.columns[0].keys()]).slice(0, MOST_POINTS);
+function showLevels(reading, fit) {
+  const rows = reading.table.plotted;
   const numbers = reading.columns
     .map((column, at) => ({ ...column, at }))
     .filter((column) => column.min !== null)
     .slice(0, MOST_CHOICES)
     .map((column) => ({ ...column, values: rows.map((row) => reading.table.columns[column.at][row]) }));
   const filled = numbers.filter((column) => column.values.some(Number.isNaN)).sort((one, other) => other.gaps - one.gaps);
-  byId("levels").hidden = !filled.length;
-  if (!filled.length) return;
+  byId("levels").hidden = !(fit.levels && filled.length);
+  if (byId("levels").hidden) return;
   const across = [...numbers, { name: "row number", values: rows.map((row) => row + 1) }];
   const [slider, xChoice, yChoice] = ["level", "level-x", "level-y"].map(byId);
-  const source = positions ? ` From a separate fit on ${whole(positions.length)} of the rows.` : "";
+  const source = rows.length < reading.shape[0] ? ` The picture has ${whole(rows.length)} of the rows.` : "";
   byId("levels-caption").textContent = `Move the slider to see the fills (green) settle among the known values.${source}`;
   Object.assign(slider, { max: fit.levels.length - 1, value: fit.stopping_scale });
   xChoice.replaceChildren(...across.map((column) => new Option(column.name)));

@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 
 from tests.api.helpers import SMALL, encode, problem, submit, wait_until_ended
@@ -71,6 +73,27 @@ def test_an_upload_carries_its_options(server, filename):
     files = {"file": ("a.csv", CSV), "options": (filename, b'{"method": "simple"}')}
     response = server.client.post("/v1/impute", files=files, headers={"Accept": "application/json"})
     assert response.json()["method"]["name"] == "simple"
+
+
+def test_one_reply_can_hold_the_file_and_its_quality(server):
+    file = {"file": ("t.csv", b"a;b\r\n1;2,5\r\n2;\r\n3;7,5\r\n4;10,0\r\n")}
+    both = server.client.post(
+        "/v1/impute",
+        files=file,
+        data={"options": '{"include": ["file"]}'},
+        headers={"Accept": "application/json"},
+    ).json()
+    assert base64.b64decode(both["file"]["base64"]) == server.client.post("/v1/impute", files=file).content
+    assert (both["file"]["name"], both["quality"]["hidden_cells"] > 0) == ("t-filled.csv", True)
+    problem(server.client.post("/v1/impute", json=SMALL | {"include": ["file"]}), 422, "invalid_request")
+
+
+@pytest.mark.parametrize("options", [{"level_rows": [0]}, {"level_rows": [4], "include": ["levels"]}])
+def test_level_rows_must_be_rows_with_levels(server, options):
+    assert (
+        problem(server.client.post("/v1/impute", json=SMALL | options), 422)["errors"][0]["field"]
+        == "level_rows"
+    )
 
 
 def test_an_upload_as_a_job_gives_the_same_file(server):

@@ -89,6 +89,20 @@ def test_levels_and_the_model_stay_within_their_bounds(fitted):
     )
 
 
+@pytest.mark.parametrize("standardize", ["columns", "rows"])
+@pytest.mark.parametrize(
+    "name", [name for name, each in METHODS.items() if each.level_count(each.parameters())]
+)
+def test_the_levels_of_chosen_rows_are_those_of_the_whole_fit(name, standardize):
+    chosen = np.array([70, 3, 3, 41])
+    whole, part = (
+        fit(MATRIX, name, standardize=standardize, extras=Extras(levels=True, level_rows=rows)).filled
+        for rows in (None, chosen)
+    )
+    assert_same_fill(part.levels, whole.levels[:, chosen])
+    assert_same_fill(part.values, whole.values)
+
+
 def test_a_reloaded_model_gives_identical_fills(fitted):
     blob = pack(fitted.imputer, {})
     reloaded, _metadata = unpack(blob, Imputer)

@@ -7,10 +7,12 @@ from tests.api.helpers import (
     ENDLESS,
     NEW_ROW,
     SMALL,
+    encode,
     keep_model,
     metric,
     problem,
     submit,
+    table,
     wait_until_ended,
     wait_until_working,
 )
@@ -38,6 +40,15 @@ def test_a_job_is_followed_and_cancelled_through_the_other(clustered, replica):
     replica.client.delete(job)
     assert clustered.client.get(job).json()["status"] == "cancelled"
     wait_for(lambda: metric(clustered.client, "pyrafill_queue_running") == 0, seconds=2)
+
+
+def test_either_waits_for_the_end_of_a_job(clustered, replica):
+    for each in (clustered, replica):
+        job = submit(clustered.client, encode(table(300, 5)))
+        assert each.client.get(job, params={"wait": 10}).json()["status"] == "succeeded"
+    endless = submit(clustered.client, ENDLESS)
+    assert replica.client.get(endless, params={"wait": 0.2}).json()["expires_at"] is None
+    clustered.client.delete(endless)
 
 
 def test_a_job_past_its_deadline_fails_by_name(clustered, replica):

@@ -19,7 +19,7 @@ from tests.tasks.calls import _, codes, fill, place, refusal, related_columns, s
 def test_the_example_gives_the_documented_reply():
     body = send(impute, {**EXAMPLE, "include": ["filled", "levels", "intervals"], "draws": 2}).body
     reply = ImputeReply.model_validate_json(body)
-    assert set(strict_json(body)) == set(ImputeReply.model_fields)
+    assert set(strict_json(body)) == set(ImputeReply.model_fields) - {"file"}
     assert reply.filled == [(0, 2), (1, 1)]
     assert reply.levels[reply.stopping_scale][1][1] == pytest.approx(reply.data[1][1])
     assert reply.intervals.lower[1][1] <= reply.data[1][1] <= reply.intervals.upper[1][1]

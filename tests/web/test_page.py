@@ -187,10 +187,14 @@ def test_a_hundred_thousand_rows_are_drawn_from_a_small_page(home):
     assert home.locator("*").count() < 1000
 
 
-def test_the_levels_of_a_large_table_come_from_a_sample(home):
+def test_one_fit_gives_the_pictures_and_the_file(home):
+    fits = []
+    home.on("request", lambda request: request.url.endswith("/v1/impute") and fits.append(request))
     choose(home, large_csv(11_000))
     fill(home)
-    expect(home.locator("#levels-caption")).to_contain_text("10,000 of the rows")
+    expect(home.locator("#levels-caption")).to_contain_text("1,500 of the rows")
+    assert np.isfinite(np.loadtxt(io.BytesIO(download(home)[1]), delimiter=",", skiprows=1)).all()
+    assert len(fits) == 1
 
 
 def test_cancelling_ends_the_job_and_leaves_nothing_behind(home, server):
@@ -198,7 +202,7 @@ def test_cancelling_ends_the_job_and_leaves_nothing_behind(home, server):
     expect(home.locator("#reading-summary")).to_contain_text("20,000 rows")
     home.get_by_text("Reading options").click()
     home.get_by_role("combobox", name="Method").select_option("pyramid_classic")
-    with home.expect_response("**/v1/jobs/*") as polled:
+    with home.expect_response("**/v1/jobs/*?wait=*") as polled:
         button(home, "Fill the gaps").click()
     expect(home.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"0\.\d"))
     button(home, "Cancel").click()

@@ -1,6 +1,7 @@
 """Jobs: their state, their result, and cancelling."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -22,11 +23,19 @@ def job_response(job: JobRecord, status: int = 200, headers: Mapping[str, str] |
     return Response(reply.model_dump_json(), status, headers, "application/json")
 
 
-@router.get("/{id}", **replies(json_of(Job), 404))
-async def describe_job(request: Request, id: str) -> Response:
+@router.get("/{id}", **replies(json_of(Job), 404, 422))
+async def describe_job(
+    request: Request,
+    id: str,
+    wait: Annotated[float, Query(ge=0, le=10, description="Wait up to so many seconds for its end.")] = 0,
+) -> Response:
     """A job comes from any computing route that is called with `Prefer: respond-async`."""
-    service = service_of(request)
-    job = await asyncio.to_thread(service.jobs.get, request.user, id)
+    service, until = service_of(request), time.monotonic() + wait
+    while True:
+        job = await asyncio.to_thread(service.jobs.get, request.user, id)
+        if job.expires_at is not None or (left := until - time.monotonic()) <= 0:
+            break
+        await service.runner.wait(id, left)
     return job_response(replace(job, progress=max(job.progress, service.runner.progress(id))))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from app.core.arrays import Axes, Floats
+from app.core.arrays import Axes, Floats, Indices
 from app.core.budget import require_time
 from app.core.classic.distances import Distances
 from app.core.classic.kernels import KEPT_PAIRS, Kernel, Signal, row_blocks, smooth_new_rows
@@ -59,7 +59,11 @@ class Pyramid:
 
 
 def build_pyramid(
-    left: Kernel, values: Floats, parameters: PyramidClassicParameters, runtime: Runtime, levels: bool = False
+    left: Kernel,
+    values: Floats,
+    parameters: PyramidClassicParameters,
+    runtime: Runtime,
+    level_rows: Indices | slice | None = None,
 ) -> Pyramid:
     """Approximate `values`, which has a row for each of the kernel's points, and may have gaps."""
     notices: list[Notice] = []
@@ -84,8 +88,8 @@ def build_pyramid(
         estimate = estimate + left.smooth(residual, width, step)
         residuals.append(residual)
         curve.append(float(np.sqrt(np.mean((values - estimate)[known] ** 2))))
-        if levels:
-            estimates.append(estimate)
+        if level_rows is not None:
+            estimates.append(estimate[level_rows])
         if np.argmin(curve) == scale:
             best = estimate
         if parameters.tolerance is not None and curve[-1] < parameters.tolerance:
@@ -96,7 +100,7 @@ def build_pyramid(
         left.points, np.array(residuals[: stop + 1], order="C"), left_widths[: stop + 1], parameters.distance
     )
     report = Report(parameters.model_copy(update=widths), tuple(curve), stop, notices=tuple(notices[:1]))
-    return Pyramid(model, Estimate(best, levels=np.array(estimates) if levels else None), report)
+    return Pyramid(model, Estimate(best, levels=np.array(estimates) if estimates else None), report)
 
 
 def make_kernel(points: Floats, distance: Distance, runtime: Runtime, *, leave_one_out: bool) -> Kernel:

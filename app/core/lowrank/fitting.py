@@ -194,8 +194,8 @@ def assemble(
 ) -> Fit:
     """`levels` are the solutions of `path` or, without one, the estimate itself, known cells included."""
     values, levels = estimate_of(solution, known), None
-    if context.levels:
-        levels = np.stack([estimate_of(level, known) for level in (path() if path else [solution])])
+    if (rows := context.level_rows) is not None:
+        levels = np.stack([estimate_of(level, known)[rows] for level in (path() if path else [solution])])
     factors = solution.factors
     details = {"rank": len(factors.values), "nuclear_norm": float(factors.values.sum()), **details}
     if solution.converged is not None:

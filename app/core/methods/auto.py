@@ -108,7 +108,7 @@ def choose_weights(errors: Floats) -> Floats:
 
 
 def fit(matrix: Floats, parameters: AutoParameters, context: Context) -> Fit:
-    context = replace(context, levels=False)
+    context = replace(context, level_rows=None)
     weights, held_out = parameters.weights, None
     details: dict[str, Any] = {}
     if weights is not None:

@@ -112,7 +112,7 @@ def fit(matrix: Floats, parameters: NuclearParameters, context: Context) -> Fit:
     }
     used = parameters.model_copy(update={"tolerance": tuned.choice})
     result = fitting.assemble(solution, known, used, tuned, details, context)
-    levels = certificate.feasible[None] if context.levels else None
+    levels = None if context.level_rows is None else certificate.feasible[None, context.level_rows]
     return replace(result, estimate=Estimate(result.estimate.values, levels=levels))
 
 

@@ -149,17 +149,20 @@ def fit(matrix: Floats, parameters: PyramidParameters, context: Context) -> Fit:
     del trials
 
     model = PyramidModel(scaling, training.scales, blend)
-    # In the donors' order, so that one row after another reads the same leaves.
-    order = np.argsort(training.slots)
-    incomplete = order[np.asarray(np.isnan(rows).any(axis=1))[order]]
-    rows = rows[incomplete]
-    receivers = training.receivers(rows, np.isnan(rows), incomplete)
-    return Fit(
-        model,
-        model.fill_at(matrix, incomplete, receivers, runtime.between(0.5, 1), context.levels),
-        report,
-        held_out,
-    )
+    del rows
+
+    def fill(chosen: Indices | slice, runtime: Runtime, levels: bool) -> Estimate:
+        given, origins = matrix[chosen], np.arange(len(matrix))[chosen]
+        # In the donors' order, so that one row after another reads the same leaves.
+        order = np.argsort(training.slots[chosen])
+        at = order[np.asarray(np.isnan(given).any(axis=1))[order]]
+        own = _to_own_units(given, scaling.mean, scaling.deviation)[at]
+        return model.fill_at(given, at, training.receivers(own, np.isnan(own), origins[at]), runtime, levels)
+
+    estimate = fill(slice(None), runtime.between(0.5, 1), isinstance(context.level_rows, slice))
+    if isinstance(context.level_rows, np.ndarray):
+        estimate = replace(estimate, levels=fill(context.level_rows, runtime.between(1, 1), True).levels)
+    return Fit(model, estimate, report, held_out)
 
 
 def _rehearse(

@@ -41,7 +41,7 @@ def _thinned(hidden: Mask, context: Context) -> Mask:
 
 def _fit_unscored(matrix: Floats, parameters: PyramidClassicParameters, context: Context) -> Fit:
     left = make_kernel(matrix, parameters.distance, context.runtime, leave_one_out=parameters.leave_one_out)
-    pyramid = build_pyramid(left, matrix, parameters, context.runtime, context.levels)
+    pyramid = build_pyramid(left, matrix, parameters, context.runtime, context.level_rows)
     return Fit(pyramid.model, pyramid.estimate, pyramid.report)
 
 
