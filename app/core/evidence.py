@@ -8,7 +8,6 @@ import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Mask
 from app.core.compiled import kernel
-from app.core.notices import positions
 from app.core.scaling import column_ranges
 
 
@@ -24,11 +23,19 @@ class Evidence:
         flags, found = _unsupported(np.ascontiguousarray(gaps), self.island)
         return flags if found else None
 
-    def outside(self, standardized: Floats) -> tuple[int, ...]:
-        """The rows with a cell further beyond its column's training range than that range is wide."""
+    def far_cells(self, standardized: Floats) -> Mask | None:
+        """Those further beyond their column's training range than that range is wide, if any."""
         least, most = self._limits
         far = (standardized < least) | (standardized > most)
-        return positions(far.any(axis=1)) if np.count_nonzero(far) else ()
+        return far if np.count_nonzero(far) else None
+
+    def reined_in(self, standardized: Floats, far: Mask) -> Floats:
+        """A slip of the unit, or a counter that has run on, must not outweigh the rest of its row.
+
+        Where most of a row is far, its cells agree, and it is extrapolated as it stands.
+        """
+        is_stray = 2 * far.sum(axis=1, keepdims=True) <= (~np.isnan(standardized)).sum(axis=1, keepdims=True)
+        return np.where(is_stray, standardized.clip(*self._limits), standardized)
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:

@@ -87,11 +87,13 @@ class Imputer:
             raise _cannot_draw()
         used = _take(rows, self.used)
         units = self.scaling.units(used)
-        batch = _Rows(units.standardize(used), units, np.isnan(used))
-        notices = []
-        if outside := self.evidence.outside(batch.standardized):
-            message = "These rows lie far outside the training data, so their fills are extrapolations."
-            notices.append(Notice("outside_training_data", message, rows=outside))
+        standardized, notices = units.standardize(used), []
+        if (far := self.evidence.far_cells(standardized)) is not None:
+            standardized = self.evidence.reined_in(standardized, far)
+            message = "These cells lie far outside the training data, so their rows' fills are less sure."
+            columns = tuple(np.unique(self.groups[self.used[far.any(axis=0)]]).tolist())
+            notices.append(Notice("outside_training_data", message, positions(far.any(axis=1)), columns))
+        batch = _Rows(standardized, units, np.isnan(used))
         filling, drawing = _split_progress(runtime, extras)
         estimate = self.model.fill(batch.standardized, filling, extras.levels)
         return self._finish(rows, batch, estimate, notices, extras, drawing)

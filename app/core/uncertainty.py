@@ -93,8 +93,24 @@ class Calibration:
             scale += thinness**2 * (self.deviation - scale)
         return scale if unsupported is None else np.where(unsupported, self.deviation, scale)
 
-    def reach(self, coverage: float) -> float:
-        """The multiple of `scale` within which this share of the errors lie (split conformal prediction)."""
+    def reach(self, coverage: float) -> Floats:
+        """(columns,) The multiple of `scale` that holds this share of the errors (conformal prediction).
+
+        Errors differ in shape from column to column, so one with enough hidden cells goes by its own.
+        """
+        sizes, starts, counts = self._sizes_by_column
+        ranks = np.ceil(counts * coverage).astype(np.intp)
+        own = counts >= _enough_cells(coverage)
+        reach = np.full(len(counts), self._pooled_reach(coverage))
+        reach[own] = sizes[(starts + ranks - 1)[own]]
+        return reach
+
+    @cached_property
+    def _sizes_by_column(self) -> tuple[Floats, Indices, Indices]:
+        sizes, counts = np.abs(self.scores), np.bincount(self.columns, minlength=len(self.deviation))
+        return sizes[np.lexsort((sizes, self.columns))], counts.cumsum() - counts, counts
+
+    def _pooled_reach(self, coverage: float) -> float:
         sizes = self._sorted_sizes
         count = len(sizes)
         rank = math.ceil((count + 1) * coverage)
@@ -109,10 +125,14 @@ class Calibration:
         return np.sort(np.abs(self.scores))
 
     def notices(self, coverage: float | None) -> list[Notice]:
-        if len(self.errors) >= max(FEW_CELLS, 2 / (1 - (coverage or 0))):
+        if len(self.errors) >= _enough_cells(coverage or 0):
             return []
         message = f"Only {len(self.errors)} numbers could be hidden, so intervals and draws are rough."
         return [Notice("calibration_uncertain", message)]
+
+
+def _enough_cells(coverage: float) -> float:
+    return max(FEW_CELLS, 2 / (1 - coverage))
 
 
 def calibrate(standardized: Floats, held_out: HeldOut, deviation: Floats, numbers: Mask) -> Calibration:

@@ -19,6 +19,7 @@ UNSEEN = -1.0
 """The code of a label that the schema does not have: it is kept, and predicts nothing."""
 MOST_DECIMALS = 12
 LARGEST_WHOLE = 2.0**53
+_INTERVAL_MARGIN = 0.1
 _STORED = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -159,8 +160,9 @@ class Schema:
         return values
 
     def decode_intervals(self, intervals: Floats, fills: Floats) -> Floats:
-        """Rounding inwards loses no value that the column can hold, so the coverage stays."""
-        lower, upper = self._round_inwards(*self.numbers_of(intervals))
+        """Rounded inwards, but for a margin: errors in counts crowd at whole steps, and so do bounds."""
+        lower, upper = self.numbers_of(intervals)
+        lower, upper = self._round_inwards(lower, upper, _INTERVAL_MARGIN)
         return np.stack([np.minimum(self._limit(lower), fills), np.maximum(self._limit(upper), fills)])
 
     def numbers_of(self, matrix: Floats) -> Floats:
@@ -186,9 +188,9 @@ class Schema:
         # Adding zero turns -0 into 0.
         return np.where(np.abs(scaled) < LARGEST_WHOLE, rounding(scaled + slack) / self._steps + 0.0, values)
 
-    def _round_inwards(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-        # The slack keeps 0.07 at 0.07, though 0.07 * 100 is just above 7.
-        return self._round(low, np.ceil, -1e-9), self._round(high, np.floor, 1e-9)
+    def _round_inwards(self, low: Floats, high: Floats, slack: float = 1e-9) -> tuple[Floats, Floats]:
+        """The default slack keeps 0.07 at 0.07, though 0.07 * 100 is just above 7."""
+        return self._round(low, np.ceil, -slack), self._round(high, np.floor, slack)
 
 
 def label_key(label: Label) -> str:

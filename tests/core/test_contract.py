@@ -116,6 +116,15 @@ def test_a_new_row_is_filled_alone_as_in_a_batch(fitted):
     assert_same_fill(alone, extend(fitted.imputer, NEW_ROWS).values)
 
 
+def test_one_wild_cell_is_named_and_weighs_no_more_for_being_wilder(fitted):
+    rows = np.tile(TRUTH[0], (2, 1))
+    rows[:, 0], rows[:, 1] = [1e3, 1e12], _
+    filled = extend(fitted.imputer, rows)
+    assert filled.values[0, 1] == pytest.approx(filled.values[1, 1])
+    assert list(filled.values[:, 0]) == [1e3, 1e12]
+    assert [notice.columns for notice in filled.notices if notice.code == "outside_training_data"] == [(0,)]
+
+
 def test_new_rows_are_filled_about_as_well_as_training_rows(fitted):
     name = fitted.report.parameters.name
     filled = extend(fit(MATRIX[:55], name).imputer, MATRIX[55:]).values

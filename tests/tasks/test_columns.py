@@ -4,7 +4,7 @@ import pytest
 from app.core.registry import METHODS
 from app.schemas.inspect import InspectReply, InspectRequest
 from app.tasks.inspect import inspect
-from tests.tasks.calls import _, codes, fill, refusal, send, upload_for_json
+from tests.tasks.calls import _, codes, fill, fill_new, fit, refusal, send, upload, upload_for_json
 
 FALLING = [[1, 40], [2, 30], [3, 20], [4, 10], [7, _]]
 COLOURS = [[1.0, "red"], [1.1, "blue"], [1.2, "red"], [1.3, "blue"], [9.0, "green"], [1.15, _]]
@@ -172,3 +172,17 @@ def test_inspect_shows_markers_gaps_and_patterns():
 def test_the_example_of_inspect():
     example = InspectRequest.model_json_schema()["examples"][0]
     assert InspectReply.model_validate_json(send(inspect, example).body).gaps == 3
+
+
+def test_intervals_cover_a_count_whose_errors_differ_from_the_other_columns():
+    random = np.random.default_rng(5)
+    group = random.integers(3, size=4000)
+    others = random.normal(size=(4000, 3)) + 8 * group[:, None]
+    count = np.rint(2 + 3 * group + random.normal(0, 0.6, 4000))
+    model = fit(np.column_stack([count, others])[:3000].tolist(), column_options={"0": {"type": "integer"}})
+    bounds = fill_new(model, [[None, *row] for row in others[3000:].tolist()], include=["intervals"])[
+        "intervals"
+    ]
+    lower, upper = (np.array(bounds[side], float)[:, 0] for side in ("lower", "upper"))
+    assert np.mean((lower <= count[3000:]) & (count[3000:] <= upper)) > 0.87
+    assert np.mean(upper - lower) < 2.2
