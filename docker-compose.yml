@@ -12,6 +12,8 @@ x-api: &api
   <<: *pyrafill
   # Waiting calls, and then running jobs, each get PYRAFILL_DRAIN_SECONDS.
   stop_grace_period: 45s
+  # Further PYRAFILL_* settings.
+  env_file: [{ path: .env, required: false }]
 
 x-dask: &dask
   <<: *pyrafill

@@ -1,6 +1,8 @@
 """The `pyrafill` command. Each worker imports this module again, so the commands import what they need."""
 
 import sys
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -11,8 +13,16 @@ if TYPE_CHECKING:
 main = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(version("pyrafill"))
+        raise typer.Exit
+
+
 @main.callback()
-def describe() -> None:
+def describe(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Fill the gaps in matrices and tables. Every setting is also a PYRAFILL_* variable."""
 
 
@@ -28,6 +38,8 @@ def serve(
         from app.engine.local import prepare
 
         prepare()
+    elif not find_spec("distributed"):
+        _stop("PYRAFILL_DASK_SCHEDULER: Dask needs the extra `dask`.")
 
     import uvicorn
 
@@ -39,7 +51,12 @@ def serve(
 
     try:
         with Database(settings.database_url) as database:
-            if not settings.api_keys and not is_loopback(settings.host):
+            typer.echo(f"Store: {database.location}")
+            if settings.api_keys:
+                typer.echo(f"/v1 needs a key. Owners: {', '.join(sorted(set(settings.api_keys.values())))}")
+            elif is_loopback(settings.host):
+                typer.echo("No keys are set, so every caller on this machine is served, a proxy included.")
+            else:
                 key = kept_key(database)
                 settings = settings.model_copy(update={"api_keys": {key: DEFAULT_OWNER}})
                 typer.echo(f"No keys are set, so /v1 needs this header: Authorization: Bearer {key}")
@@ -48,6 +65,7 @@ def serve(
 
     address = f"[{settings.host}]" if ":" in settings.host else settings.host
     typer.echo(f"Pyrafill is starting at http://{address}:{settings.port} (Swagger UI: /docs)")
+    typer.echo('The log will say "ready". The first start compiles for about a minute before that.')
     uvicorn.run(
         create_app(settings),
         host=settings.host,
@@ -90,7 +108,12 @@ def _read_settings(**given: Any) -> "Settings":
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
-        _stop(*(f"PYRAFILL_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()))
+        _stop(*(_setting_fault(fault["loc"], fault["msg"]) for fault in error.errors()))
+
+
+def _setting_fault(place: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ")
+    return f"PYRAFILL_{str(place[0]).upper()}: {message}" if place else message
 
 
 def _stop(*lines: str) -> NoReturn:

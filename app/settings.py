@@ -1,13 +1,15 @@
 """Every setting. Each is also read from the variable `PYRAFILL_` + its name in capitals."""
 
+import os
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import joblib
 import psutil
 from platformdirs import user_data_path
-from pydantic import Field, FilePath, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, FilePath, PositiveFloat, PositiveInt, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 GIB = 2**30
@@ -61,6 +63,20 @@ class Settings(BaseSettings):
     job_lease_seconds: PositiveFloat = 5
     """How long a server may be silent before another takes over its jobs."""
     drain_seconds: int = Field(20, ge=0)
+
+    @model_validator(mode="after")
+    def _refuse_misspelt_names(self) -> Self:
+        """One slip could leave the service without keys. An unlike name may be another program's."""
+        known = list(type(self).model_fields)
+        for variable in os.environ:
+            name = variable.lower().removeprefix("pyrafill_")
+            if (
+                name != variable.lower()
+                and name not in known
+                and (like := get_close_matches(name, known, 1, 0.75))
+            ):
+                raise ValueError(f"{variable} is no setting. Did you mean PYRAFILL_{like[0].upper()}?")
+        return self
 
     @field_validator("api_keys", mode="before")
     @classmethod

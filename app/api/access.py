@@ -4,6 +4,7 @@ import hashlib
 import ipaddress
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from app.api.problems import NoKeyError, NotLocalError
 
@@ -27,25 +28,34 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+class Caller(NamedTuple):
+    owner: str | None = None
+    """None on a route that needs no key."""
+    key: int | None = None
+    """Its place in the setting, from 1."""
+
+
 class Access:
     def __init__(self, owners_by_key: Mapping[str, str]) -> None:
         # Looking up a digest takes no time that depends on how much of a key was right.
-        self._owners = {_digest(key.encode()): owner for key, owner in owners_by_key.items()}
+        self._callers = {
+            _digest(key.encode()): Caller(owner, number)
+            for number, (key, owner) in enumerate(owners_by_key.items(), start=1)
+        }
 
-    def owner(self, path: str, peer: str, headers: Mapping[bytes, bytes]) -> str | None:
-        """None on a route that needs no key."""
-        if not self._owners:
+    def caller(self, path: str, peer: str, headers: Mapping[bytes, bytes]) -> Caller:
+        if not self._callers:
             if cause := _why_not_local(peer, headers):
                 detail = (
                     f"With no keys set, only local callers are served, and {cause}. Set PYRAFILL_API_KEYS."
                 )
                 raise NotLocalError("local_only", detail)
-            return DEFAULT_OWNER
+            return Caller(DEFAULT_OWNER)
         if "/v1/" not in path:  # Anywhere in it, since a proxy may put a prefix first.
-            return None
+            return Caller()
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and (owner := self._owners.get(_digest(key.strip()))):
-            return owner
+        if scheme.lower() == b"bearer" and (caller := self._callers.get(_digest(key.strip()))):
+            return caller
         raise NoKeyError("unauthorized", "Send a valid key, in the header `Authorization: Bearer KEY`.")
 
 

@@ -58,7 +58,9 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 def describe(error: PyrafillError) -> Problem:
     status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
     if isinstance(error, StoreError):
-        log.error("store failed", exc_info=error.__cause__ or error, extra={"fields": {"code": error.code}})
+        # The driver's first line. Those after it may quote a row.
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        log.error("store failed", extra={"fields": {"code": error.code, "cause": cause}})
     return _problem(
         status,
         error.code,

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from app.api.metrics import Metrics
 from app.api.problems import describe
-from app.api.work import Dispatcher, Work
+from app.api.work import Dispatcher, Done, Work
 from app.core.errors import PyrafillError
 from app.engine.admission import Queue, Ticket
 from app.engine.base import UnavailableError, unforeseen
@@ -17,6 +19,8 @@ from app.store.errors import StoreError
 from app.store.jobs import JobRecord, Jobs
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 _MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 1
@@ -99,18 +103,22 @@ class Runner:
 
     async def _run(self, job: JobRecord) -> None:
         try:
-            await self._attempt(job)
-            status = "succeeded"
+            done = await _despite_outages(partial(self._attempt, job))
+            self._runs[job.id].stage = "saving"
+            outcome = {"media_type": done.output.media_type, "headers": dict(done.output.headers)}
+            finish = partial(self._jobs.finish, job, "succeeded", outcome, done.output.body, done.model)
+            await _despite_outages(partial(asyncio.to_thread, finish))
+            status, code = "succeeded", None
         except Exception as error:
             if not isinstance(error, PyrafillError):
                 log.exception("job failed")
             problem = describe(error if isinstance(error, PyrafillError) else unforeseen())
             await self._record_failure(job, problem.model_dump(exclude_none=True))
-            status = "failed"
+            status, code = "failed", problem.code
         self._metrics.jobs.labels(status).inc()
-        log.info("job", extra={"fields": {"job": job.id, "status": status, "owner": job.owner}})
+        log.info("job", extra={"fields": {"job": job.id, "status": status, "code": code, "owner": job.owner}})
 
-    async def _attempt(self, job: JobRecord) -> None:
+    async def _attempt(self, job: JobRecord) -> Done:
         work = Work.model_validate_json(job.request)
         request_id.set(work.request_id)
         if job.attempts >= _MAX_ATTEMPTS:
@@ -125,13 +133,21 @@ class Runner:
         def note(share: float) -> None:
             run.progress = max(run.progress, share)
 
-        done = await self._dispatcher.run(work, start, note)
-        run.stage = "saving"
-        outcome = {"media_type": done.output.media_type, "headers": dict(done.output.headers)}
-        await asyncio.to_thread(self._jobs.finish, job, "succeeded", outcome, done.output.body, done.model)
+        return await self._dispatcher.run(work, start, note)
 
     async def _record_failure(self, job: JobRecord, problem: dict[str, Any]) -> None:
         while True:
             with suppress(StoreError):
                 return await asyncio.to_thread(self._jobs.finish, job, "failed", problem, b"", None)
             await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _despite_outages(step: Callable[[], Awaitable[Result]]) -> Result:
+    """An accepted job waits for a store that cannot be reached."""
+    while True:
+        try:
+            return await step()
+        except StoreError as error:
+            if error.code != "store_unavailable":
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)

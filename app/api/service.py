@@ -57,6 +57,7 @@ class Service:
             try:
                 yield
             finally:
+                log.info("stopping")
                 taking_over.cancel()
                 await self.runner.drain(settings.drain_seconds)
                 for task in background:
@@ -101,6 +102,8 @@ async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float = _CHORE_
     while True:
         try:
             await chore()
+            if failing:
+                log.info("upkeep works again")
             failing = False
         except Exception:
             if not failing:

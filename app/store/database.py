@@ -15,6 +15,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from app.store.errors import DiskFullError, StoreError
+from app.store.tables import models
 
 _POSTGRES_DISK_FULL = "53100"
 _MIGRATION_LOCK = 0x70797261
@@ -61,6 +62,12 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self._engine.dispose()
 
+    @property
+    def location(self) -> str:
+        """Without the password, which may also stand in the query."""
+        url = self._engine.url
+        return str(url.database) if self._is_sqlite else str(url.set(drivername="postgresql", query={}))
+
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "app.store:migrations")
@@ -89,7 +96,7 @@ class Database:
         """Raise unless the store is there."""
         if self._is_sqlite and not Path(str(self._engine.url.database)).exists():
             raise StoreError("store_unavailable", "The store's file is gone.")
-        self.rows(sa.select(sa.text("version_num")).select_from(sa.table("alembic_version")))
+        self.rows(sa.select(models.c.size).order_by(models.c.id.desc()).limit(1))
 
     def scrub(self) -> None:
         """Remove deleted rows from the files. SQLite has zeroed its pages, but its log still holds them."""
@@ -143,4 +150,6 @@ def _named_failures() -> Iterator[None]:
         ):
             detail = "The store's disk is full, so this was not stored. Delete models, or free some space."
             raise DiskFullError("disk_full", detail) from cause
+        if getattr(cause, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise StoreError("store_damaged", "The store's file is damaged. Restore a backup.") from cause
         raise StoreError("store_unavailable", "The store cannot be reached. Try again shortly.") from cause

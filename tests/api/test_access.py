@@ -1,9 +1,12 @@
+import json
+
 import pytest
 from pydantic import ValidationError
 
 from app.api.access import Access
 from app.api.problems import NotLocalError
 from app.settings import Settings
+from benchmarks.server import wait_for
 from tests.api.helpers import NEW_ROW, SMALL, encode, keep_model, problem, submit, wait_until_ended
 
 
@@ -34,10 +37,10 @@ def test_with_no_keys_our_own_page_is_served(server, host):
 
 def test_with_no_keys_only_a_loopback_peer_is_served():
     access, headers = Access({}), {b"host": b"localhost"}
-    assert access.owner("/v1/models", "::ffff:127.0.0.1", headers) == "default"
+    assert access.caller("/v1/models", "::ffff:127.0.0.1", headers).owner == "default"
     for peer in ("192.0.2.1", "::ffff:192.0.2.1", ""):
         with pytest.raises(NotLocalError):
-            access.owner("/v1/models", peer, headers)
+            access.caller("/v1/models", peer, headers)
 
 
 @pytest.mark.parametrize("key", [None, "wrong", "ada:first-key", "first-ke"])
@@ -81,3 +84,23 @@ def test_keys_that_make_no_sense_stop_the_start_and_are_not_shown(monkeypatch, k
     with pytest.raises(ValidationError) as raised:
         Settings()
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize("name", ["PYRAFILL_API_KEY", "PYRAFILL_APIKEYS", "PYRAFILL_MAX_BODY_BYTE"])
+def test_a_misspelt_setting_stops_the_start(monkeypatch, name):
+    monkeypatch.setenv("PYRAFILL_SERVICE_HOST", "as Kubernetes sets it")
+    Settings()
+    monkeypatch.setenv(name, "ada:hunter2")
+    with pytest.raises(ValidationError, match=f"{name} is no setting. Did you mean") as raised:
+        Settings()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_the_log_tells_which_key_was_used_and_why_a_call_failed(guarded, with_key):
+    with_key("second-key").get(f"/v1/models/{'a' * 32}", headers={"X-Request-ID": "which-key"})
+    (line,) = wait_for(lambda: [line for line in guarded.log().splitlines() if "which-key" in line])
+    assert (
+        json.loads(line).items()
+        >= {"owner": "ada", "key": 2, "code": "model_not_found", "id": "a" * 32}.items()
+    )
+    assert "second-key" not in guarded.log()

@@ -8,6 +8,7 @@ from tests.api.helpers import (
     NEW_ROW,
     SMALL,
     encode,
+    iterating,
     keep_model,
     metric,
     problem,
@@ -69,6 +70,18 @@ def test_readiness_fails_while_the_store_is_gone(replica, postgres):
         postgres.start()
     assert client.get("/readyz").is_success
     assert client.post(f"{model}/impute", json=NEW_ROW).is_success
+
+
+def test_jobs_outlast_an_outage_of_the_store(clustered, postgres):
+    client = clustered.client
+    jobs = [submit(client, encode(table(60, 30), method=iterating(1000)), "/v1/models") for _ in range(4)]
+    postgres.stop()
+    try:
+        assert metric(client, "pyrafill_queue_running") + metric(client, "pyrafill_queue_waiting") > 0
+        wait_for(lambda: metric(client, "pyrafill_queue_running") == 0)
+    finally:
+        postgres.start()
+    assert [wait_until_ended(client, job)["status"] for job in jobs] == ["succeeded"] * 4
 
 
 def test_the_other_takes_over_the_jobs_of_a_server_that_dies(clustered, replica):

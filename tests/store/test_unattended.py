@@ -11,6 +11,7 @@ import pytest
 from benchmarks.server import started_server, wait_for
 from tests.api.helpers import (
     AS_JOB,
+    ENDLESS,
     NEW_ROW,
     SMALL,
     encode,
@@ -94,6 +95,17 @@ def test_sigterm_finishes_what_runs_and_keeps_what_waits(service, disk):
     for job in (running, *waiting[:-1]):
         assert wait_until_ended(client, job)["status"] == "succeeded"
     assert wait_until_ended(client, waiting[-1])["error"]["code"] == "interrupted"
+
+
+def test_a_call_that_outlasts_the_drain_is_told_to_try_again():
+    with (
+        started_server(PYRAFILL_WORKERS=1, PYRAFILL_DRAIN_SECONDS=1) as server,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        call = thread.submit(server.client.post, "/v1/impute", content=ENDLESS)
+        wait_for(lambda: metric(server.client, "pyrafill_queue_running") == 1)
+        server.process.terminate()
+        problem(call.result(), 503, "shutting_down")
 
 
 def test_readiness_fails_when_the_store_s_file_is_gone(service, disk):

@@ -26,7 +26,11 @@ async def is_ready(request: Request) -> Response:
     """The kernels are compiled, a worker is up, and the store answers."""
     service = service_of(request)
     if not (service.engine.workers and service.quick.ready):
-        raise UnavailableError("not_ready", "No worker is ready. The first start compiles the kernels.")
+        on_cluster = service.settings.dask_scheduler and not service.engine.workers
+        cause = (
+            "The Dask cluster has none, or cannot be reached." if on_cluster else "The first start compiles."
+        )
+        raise UnavailableError("not_ready", f"No worker is ready. {cause}")
     await asyncio.to_thread(service.database.check)
     return Response(_OK, media_type="application/json")
 
