@@ -46,6 +46,12 @@ export async function runJob(path, source, options, { signal, progress }) {
   }
 }
 
+/** False only while the server is starting. Any other fault is for the next call to name. */
+export async function answersReady(signal) {
+  const reply = await fetch("readyz", { signal }).then((each) => each.json()).catch(() => signal.throwIfAborted());
+  return reply?.code !== "not_ready";
+}
+
 export async function call(path, request = {}, headers = {}) {
   const key = sessionStorage.getItem(KEY);
   const reply = await fetch(path, { ...request, headers: { ...headers, ...(key && { Authorization: `Bearer ${key}` }) } })

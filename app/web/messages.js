@@ -4,6 +4,15 @@ import { Problem } from "./api.js";
 import { byId, element, whole } from "./dom.js";
 
 const LISTED = 5;
+const CONTROLS = new Map(Object.entries({
+  missing_values: "Marks of a missing cell",
+  type: "Read as",
+  standardize: "Units belong to",
+  "read.sheet": "Sheet",
+  "read.header_row": "Row with the names",
+  "read.delimiter": "Separator",
+  "read.encoding": "Encoding",
+}));
 let running = null;
 
 export const announce = (text) => (byId("announcement").textContent = text);
@@ -46,9 +55,9 @@ export function showProblem(error, remedy, origin = document.body) {
   };
   const located = places.filter((place) => place.message !== error.message).slice(0, LISTED);
   box.replaceChildren(
-    element("p", {}, prose(error.message)),
-    ...located.map((place) => element("p", { className: "muted" }, placeName(place), prose(place.message))),
+    element("p", {}, prose(withoutAdvice(error.message, remedies))),
     element("div", { className: "actions" }, remedyButtons(remedies, remedy), element("button", { className: "small", onclick: close }, "Close")),
+    ...located.map((place) => element("p", { className: "muted" }, placeName(place), prose(place.message))),
   );
   box.hidden = false;
   box.focus();
@@ -61,19 +70,26 @@ export function showNotices(parent, notices, remedy) {
     element(
       "p",
       {},
-      prose(notice.message),
+      prose(withoutAdvice(notice.message, notice.remedies)),
       listed("Columns", notice.columns, notice.column_count),
-      listed("Rows", notice.rows?.map((row) => row + 1), notice.row_count),
+      listed("Rows of data", notice.rows?.map((row) => row + 1), notice.row_count),
     ),
     Boolean(notice.remedies?.length) && element("div", { className: "actions" }, remedyButtons(notice.remedies, remedy)),
   )));
 }
 
+/** A sentence on what to send is for programs. Here the remedies' buttons stand for it. */
+const withoutAdvice = (text, remedies) => (remedies?.length ? text.replace(/ Send `.*$/, "") : text);
+
 const remedyButtons = (remedies, remedy) =>
   remedies.map(({ label, options }) => element("button", { className: "small primary", onclick: () => remedy(options) }, label));
 
-/** The API puts names between backticks. */
-const prose = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+/** The API puts its names between backticks. Those with a control on this page get that control's label. */
+function prose(text) {
+  const parts = text.replaceAll(" in `column_options`", "").split("`");
+  const named = (name) => (CONTROLS.has(name) ? `“${CONTROLS.get(name)}”` : element("code", {}, name));
+  return parts.map((part, at) => (at % 2 ? named(part) : part));
+}
 
 function placeName({ row, column, message }) {
   // `row` leaves out the lines above the table, so a message's own count is the one to find in the file.

@@ -2,8 +2,14 @@
 
 import { byId, element, headerRow, measure, percent, rounded, whole } from "./dom.js";
 
-/** `used` is the method of the fill on the page, and `use` fills again with another. */
-export function showRanking({ results, skipped, mean_rmse: plain }, sampledRows, used, use) {
+/** `menu` holds the method of the fill on the page, and each method's summary. */
+export function showRanking({ results, skipped, mean_rmse: plain }, sampledRows, menu, fill) {
+  const used = menu.value;
+  const summaries = new Map([...menu.options].map((option) => [option.value, option.title]));
+  const use = (name) => {
+    menu.value = name;
+    fill();
+  };
   const share = (result) => (plain > 0 ? result.rmse / plain : 1);
   const longest = Math.min(Math.max(...results.map(share), 1), 1.5);
   const rows = results.map((result) => {
@@ -12,7 +18,7 @@ export function showRanking({ results, skipped, mean_rmse: plain }, sampledRows,
     return element(
       "tr",
       { className: name === used ? "chosen" : "" },
-      element("th", { scope: "row" }, result.baseline ? "column means" : name),
+      element("th", { scope: "row", title: summaries.get(name) }, result.baseline ? "column means" : name),
       element("td", {}, measure(Math.min(share(result) / longest, 1), percent(share(result)))),
       element("td", { className: "muted" }, `${rounded(result.seconds, 2)} s`),
       element("td", {}, action),

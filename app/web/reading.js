@@ -25,13 +25,16 @@ const SETTINGS = {
   encoding: [["read", "encoding"], asIs],
 };
 
+const optionAt = (path, options) => path.reduce((part, name) => (part && Object.hasOwn(part, name) ? part[name] : undefined), options);
+const patchAt = (path, value) => path.reduceRight((inner, name) => ({ [name]: inner }), value);
+
 /** Makes `control` show the option at `path`, and call `change` with a patch. An empty control unsets it. */
 function bind(control, path, mapping, options, change) {
-  const value = path.reduce((part, name) => (part && Object.hasOwn(part, name) ? part[name] : undefined), options);
+  const value = optionAt(path, options);
   control.value = value === undefined ? "" : mapping.write(value);
   control.onchange = () => {
     if (!control.reportValidity()) return;
-    change(path.reduceRight((inner, name) => ({ [name]: inner }), control.value ? mapping.read(control.value) : undefined));
+    change(patchAt(path, control.value ? mapping.read(control.value) : undefined));
   };
   return control;
 }
@@ -64,7 +67,7 @@ export function showReading(name, reading, options, change) {
   const focused = document.activeElement.id;
   const body = element("tbody");
   const more = paged(body, [...columns.entries()], ([at, column]) => columnRow(at, column, rows, options, change), 4 * PAGE, shown);
-  const header = headerRow(["Column", "Gaps", "Values", "Read as", "Also missing"]);
+  const header = headerRow(["Column", "Gaps", "Values", "Read as", "Also missing", "Fill"]);
   byId("columns").replaceChildren(element("table", {}, header, body), more);
   if (focused) byId(focused)?.focus();
 }
@@ -76,6 +79,14 @@ function columnRow(at, column, rows, options, change) {
   bind(type, own("type"), asIs, options, change).value = column.type;
   const marks = element("input", { id: `markers-${at}`, placeholder: "marks of a gap", "aria-label": `Marks of a missing cell in ${column.name}` });
   bind(marks, own("missing_values"), markers, options, change);
+  const wanted = element("input", {
+    id: `fill-${at}`,
+    type: "checkbox",
+    "aria-label": `Fill ${column.name}`,
+    disabled: column.type === "passthrough",
+    checked: column.type !== "passthrough" && optionAt(own("fill"), options) !== false,
+    onchange: () => change(patchAt(own("fill"), wanted.checked)),
+  });
   const found = column.markers.filter((marker) => marker !== "");
   return element(
     "tr",
@@ -85,6 +96,7 @@ function columnRow(at, column, rows, options, change) {
     element("td", { className: "muted" }, describeValues(column), found.length > 0 && `; missing: ${found.join(", ")}`),
     element("td", {}, type),
     element("td", {}, marks),
+    element("td", {}, element("label", {}, wanted, element("span", { className: "narrow", "aria-hidden": true }, " Fill its gaps"))),
   );
 }
 

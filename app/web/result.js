@@ -21,13 +21,12 @@ export function showResult(reading, result, remedy) {
   const done = `${counted(reading.gaps - left, "gap")} filled${left ? `, and ${counted(left, "gap")} left empty` : ""}.`;
 
   byId("result").hidden = false;
-  byId("result-summary").replaceChildren(element("strong", {}, done), " ", showTrust(columns, result.quality));
-  const seen = new Set(reading.notices.map((notice) => notice.code));
+  byId("result-summary").replaceChildren(element("strong", {}, done), " ", showTrust(columns, result));
+  const seen = new Set([...reading.notices.map((notice) => notice.code), "quality_uncertain"]);
   showNotices(byId("result-notices"), result.notices.filter((notice) => !seen.has(notice.code)), remedy);
   byId("map-before").replaceChildren(gapMap(`A map of ${counted(reading.gaps, "gap")}`, names, before, before));
   byId("map-after").replaceChildren(gapMap(`A map of the result: ${done}`, names, before, after));
   byId("preview").replaceChildren(preview(reading, result));
-  byId("ranking").replaceChildren();
 }
 
 function countGaps(values) {

@@ -55,7 +55,7 @@ function showLevels(reading, fit) {
   const across = [...numbers, { name: "row number", values: rows.map((row) => row + 1) }];
   const [slider, xChoice, yChoice] = ["level", "level-x", "level-y"].map(byId);
   const source = rows.length < reading.shape[0] ? ` The picture has ${whole(rows.length)} of the rows.` : "";
-  byId("levels-caption").textContent = `Move the slider to see the fills (green) settle among the known values.${source}`;
+  byId("levels-caption").textContent = `Move the slider to see the fills (green) settle among the known values. It does not change the file.${source}`;
   Object.assign(slider, { max: fit.levels.length - 1, value: fit.stopping_scale });
   xChoice.replaceChildren(...across.map((column) => new Option(column.name)));
   yChoice.replaceChildren(...filled.map((column) => new Option(column.name)));

@@ -3,8 +3,10 @@
 import { byId } from "./dom.js";
 import { exampleFile } from "./example.js";
 
+export const PASTED_CELLS = "pasted.tsv";
+
 export function onTable(open) {
-  const openText = (text) => text.trim() && open(new File([text], text.includes("\t") ? "pasted.tsv" : "pasted.csv"));
+  const openText = (text) => text.trim() && open(new File([text], text.includes("\t") ? PASTED_CELLS : "pasted.csv"));
 
   byId("example").onclick = () => open(exampleFile());
   byId("choose").onclick = () => byId("file").click();

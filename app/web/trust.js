@@ -13,15 +13,17 @@ const FEWEST_CELLS = 8;
 const BINS = 20;
 const MOST_LABELS = 6;
 const PAGE = 9;
+const SKIPPED = { grade: "unknown", badge: "Not measured", text: "A whole group of rows lacks it, so no known cell can test those fills." };
 
 /** Shows the cards, and returns a sentence that sums them up. */
-export function showTrust(columns, quality) {
+export function showTrust(columns, { quality, notices }) {
   const measured = new Map(quality?.columns.map((column) => [column.name, column]));
+  const skipped = new Set(notices.find(({ code }) => code === "gaps_follow_label")?.columns);
   const knownInRow = new Uint32Array(columns[0].before.length);
   for (const { before } of columns) for (let row = 0; row < before.length; row++) knownInRow[row] += !Number.isNaN(before[row]);
   const judged = columns
-    .filter((column) => column.gaps)
-    .map((column) => ({ column, ...verdict(column, measured.get(column.name), knownInRow) }));
+    .filter(({ before, after }) => before.some((value, row) => Number.isNaN(value) && !Number.isNaN(after[row])))
+    .map((column) => ({ column, ...(skipped.has(column.name) ? SKIPPED : verdict(column, measured.get(column.name), knownInRow)) }));
   const cards = element("div", { className: "cards" });
   byId("trust-section").hidden = !judged.length;
   byId("trust").replaceChildren(cards, paged(cards, judged, card, PAGE));
@@ -34,6 +36,7 @@ export function showTrust(columns, quality) {
     sentence("The fills are rough in", named("rough")),
     sentence("The fills are no better than the average in", named("poor")),
     sentence("Too little is known to judge", named("unknown")),
+    judged.length && quality?.uncertain && "The stated errors are themselves approximate.",
   ].filter(Boolean).join(" ");
 }
 
@@ -115,7 +118,8 @@ function labelBins({ labels, before }) {
   if (labels.length > MOST_LABELS) names[MOST_LABELS - 1] = "others";
   const bins = new Map(order.map((code, rank) => [code, Math.min(rank, MOST_LABELS - 1)]));
   const room = Math.floor(36 / names.length);
-  const short = names.map((name) => (name.length > room ? `${name.slice(0, room - 1)}…` : name));
+  // Both ends stay, since labels such as "strongly agree" and "strongly disagree" share a start.
+  const short = names.map((name) => (name.length > room ? `${name.slice(0, room / 2)}…${name.slice(1 - room / 2)}` : name));
   const centres = [...names.keys()];
   return { centres, binOf: (code) => bins.get(code), ticks: { splits: centres, values: () => short } };
 }

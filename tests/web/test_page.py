@@ -74,6 +74,7 @@ def test_the_example_from_start_to_end(home):
     expect(home.locator("#ranking")).to_contain_text("column means")
     button(home, "Use pyramid_classic").click()
     expect(home.locator("#level")).to_have_attribute("max", "20")
+    expect(home.locator("#ranking .chosen")).to_contain_text("pyramid_classic")
     expect(home.locator("#curve-caption")).to_contain_text(re.compile(r"least at scale \d"))
     expect(home.locator("#level-name")).to_contain_text("(used)")
     at_the_stop = picture(home, "#levels")
@@ -106,6 +107,10 @@ def test_pasted_cells_and_a_dropped_file(home):
     button(home, "Use these cells").click()
     fill(home)
     assert "7\t14\n" in download(home)[1].decode()
+    home.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(home, "Copy the cells").click()
+    expect(home.locator("#announcement")).to_have_text("Copied.")
+    assert "7\t14\n" in home.evaluate("navigator.clipboard.readText()")
 
     transfer = home.evaluate_handle(
         "text => { const sent = new DataTransfer(); "
@@ -136,6 +141,25 @@ def test_gaps_in_nearly_empty_rows_are_not_called_trustworthy(home):
     expect(home.locator("#result-summary")).to_contain_text("no better than the average in a, b, and c.")
 
 
+def test_a_question_that_does_not_apply_can_stay_empty(home):
+    rows = "".join(f"{x},{'yes,' if x % 2 else 'no,' + 'ab'[x < 30]}\n" for x in range(60))
+    choose(home, "age,car,why\n" + rows)
+    fill(home)
+    expect(home.locator("article", has_text="why")).to_contain_text("Not measured")
+    button(home, "Leave their gaps empty").click()
+    expect(home.get_by_label("Fill why")).not_to_be_checked()
+    fill(home)
+    assert download(home)[1].decode() == "age,car,why\n" + rows
+
+
+def test_it_says_when_the_server_is_still_starting(home):
+    home.route("**/readyz", lambda route: route.fulfill(status=503, json={"code": "not_ready"}))
+    choose(home, SMALL)
+    expect(home.locator("#work")).to_contain_text("The server is starting")
+    home.unroute("**/readyz")
+    expect(home.locator("#reading-summary")).to_contain_text("20 rows")
+
+
 def test_a_doubtful_code_is_settled_with_one_click(home):
     choose(home, SMALL + "21,-999\n22,-999\n")
     expect(home.locator("#reading-notices")).to_contain_text("-999")
@@ -147,6 +171,7 @@ def test_a_doubtful_code_is_settled_with_one_click(home):
 def test_an_unreadable_cell_is_named_with_its_place(home):
     choose(home, SMALL + "21,<0.5\n")
     expect(home.get_by_role("alert")).to_contain_text(re.compile(r"Column 2: .*row 22 of the file"))
+    expect(home.get_by_role("alert")).to_contain_text("name them in “Marks of a missing cell”")
     home.get_by_label("Marks of a missing cell", exact=True).fill("<0.5")
     home.keyboard.press("Enter")
     expect(home.locator("#reading-summary")).to_contain_text("2 gaps")
@@ -159,7 +184,6 @@ def test_a_chosen_sheet_comes_back_in_its_workbook(home):
             sheet.append(row)
     book.save(content)
     choose(home, content.getvalue(), "book.xlsx")
-    home.get_by_text("Reading options").click()
     home.get_by_role("combobox", name="Sheet").select_option("Second")
     expect(home.locator("#reading-summary")).to_contain_text("20 rows")
     fill(home)
