@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.core.arrays import Mask
+from app.core.errors import Remedy
+
+LISTED = 20
+"""How many of a notice's rows or columns a reply names."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,7 @@ class Notice:
     message: str
     rows: tuple[int, ...] = ()
     columns: tuple[int, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
 
 
 def positions(flags: Mask | np.bool_) -> tuple[int, ...]:

@@ -9,10 +9,11 @@ from app.schemas.methods import MethodChoice, MethodParameters
 from app.tables.options import Strict, TableOptions
 
 Cell = float | bool | str | None
-Rows = list[list[Any]] | list[dict[str, Any]]
+Rows = list[dict[str, Any] | list[Any]]
 Data = Annotated[
-    list[list[Cell]] | list[dict[str, Cell]],
-    Field(description="Rows as arrays, or as objects keyed by column name. `null` or no key is missing."),
+    # A union of two kinds of list would be stricter, but generated clients cannot tell those apart.
+    list[dict[str, Cell] | list[Cell]],
+    Field(description="All arrays, or all objects keyed by column name. `null` or no key is missing."),
 ]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="The same request gives the same reply.")]
 StandardizeOption = Annotated[

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.schemas.impute import Cell, Data, NoticeReply
+from app.schemas.impute import Cell, Data, NoticeReply, Rows
 from app.tables.options import ColumnType, Marker, TableOptions
 
 
@@ -67,4 +67,4 @@ class InspectReply(BaseModel):
     columns: list[ColumnReading]
     patterns: list[GapPattern] = Field(description="The commonest patterns of gaps, commonest first.")
     notices: list[NoticeReply]
-    data: list[list[Cell]] | list[dict[str, Cell]] | None = None
+    data: Rows | None = None

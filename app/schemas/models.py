@@ -1,5 +1,7 @@
 """The /v1/models routes."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.schemas.impute import Data, ExtraOptions, FilledTable, FitReport, ImputeReply
@@ -23,7 +25,9 @@ class ModelReply(ImputeReply):
 
 
 class ExtendOptions(ExtraOptions, SourceOptions):
-    pass
+    unknown_columns: Literal["refuse", "keep"] = Field(
+        default="refuse", description="With `keep`, a column that the model lacks passes through."
+    )
 
 
 class ExtendRequest(ExtendOptions):

@@ -32,6 +32,10 @@ class Grid:
     """The standard markers of a missing cell in each column that has some."""
     declared: Mapping[int, ColumnType] = field(default_factory=dict)
     """The types that the format itself states."""
+    derived: Collection[int] = ()
+    """The columns that are computed from others."""
+    padded: Collection[int] = ()
+    """The columns with a number that is written with a leading zero."""
     nested: Mapping[int, int] = field(default_factory=dict)
     """The first row with an array or an object, for each column that has one."""
     locked: Mask | None = None

@@ -13,6 +13,7 @@ from app.core.errors import InvalidInputError, Place
 from app.tables import kinds
 from app.tables.grid import Grid, Label, default_names, shown
 from app.tables.markers import without_markers
+from app.tables.numerals import any_number
 from app.tables.options import TableOptions
 from app.tables.schema import Column, Schema, label_key, plain_number
 from app.tables.words import gap_keys, stray_words
@@ -37,11 +38,18 @@ def infer_schema(grid: Grid, options: TableOptions, keep_sign: bool = False) -> 
         if index not in typed:
             columns[index].type = kind
             columns[index].reason = "its type in the file" if kind == "passthrough" else None
+    for index in set(grid.derived) - typed:
+        columns[index].type, columns[index].reason = "passthrough", "formulas on other columns"
     for index in text:
         if columns[index].type in ("number", "category"):
             _describe_text(grid, draft, numbers, index, columns[index].type == "category")
     if grid.is_file:
         _describe_file_numbers(grid, columns, numbers, typed)
+    for index in set(grid.padded).difference(text):
+        kind = columns[index].type
+        if kind == "category" or (kind == "integer" and index not in typed and _are_codes(numbers[:, index])):
+            _describe_text(grid, draft, numbers, index, is_category=True)
+            text.append(index)
     for index, column in enumerate(columns):
         if column.type == "category" and index not in text:
             known = numbers[~np.isnan(numbers[:, index]), index].tolist()
@@ -123,11 +131,19 @@ def _describe_text(grid: Grid, draft: Schema, numbers: Floats, index: int, is_ca
             labels.setdefault(key, cell)
     if not is_category:
         column.reason = kinds.why_text_passes(column.name, counts, len(numbers))
+    if column.reason and not grid.is_file and not np.isnan(list(map(any_number, islice(counts, 20)))).any():
+        column.reason = "numbers sent as strings"
     if column.reason:
         column.type = "passthrough"
     else:
         column.type = "category"
         column.labels = tuple(_file_labels(labels) if grid.is_file else labels.values())
+
+
+def _are_codes(column: Floats) -> bool:
+    """For whole numbers with leading zeros: between store 02 and store 10 there may be no store 04."""
+    known = column[~np.isnan(column)]
+    return len(np.unique(known)) <= min(kinds.MOST_LABELS, len(known) / 2)
 
 
 def _file_labels(keys: Iterable[str]) -> list[Label]:

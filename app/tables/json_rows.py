@@ -67,23 +67,29 @@ def read_rows(
     return _grid(rows, names), CellRows(rows, names)
 
 
+def record_keys(data: object) -> list[str]:
+    """In order of first appearance."""
+    records = filter(dict.__instancecheck__, data) if isinstance(data, list) else ()
+    return list(dict.fromkeys(chain.from_iterable(records)))
+
+
 def _put(cells: list[list[Any]], table: Table, completed: Floats, rows: slice) -> None:
     for row, column, cell in zip(*table.fills(completed, rows), strict=True):
         cells[row][column] = cell
 
 
 def _keys(records: list[dict[str, Any]], names: Sequence[str] | None, from_model: bool) -> Sequence[str]:
-    keys = dict.fromkeys(chain.from_iterable(records))
+    keys = record_keys(records)
     if names is None:
-        return list(keys)
-    if unknown := keys.keys() - names:
+        return keys
+    if unknown := set(keys).difference(names):
         wrong = ((row, key) for row, record in enumerate(records) for key in record if key in unknown)
         found = [place for place, _ in zip(wrong, range(MAX_PLACES), strict=False)]
         source = "the model's columns" if from_model else "`columns`"
         raise InvalidInputError(
             "unknown_column",
             f"The key {shown(found[0][1])} is not among {source}. Correct it, or leave it out.",
-            [Place(f"The key {shown(key)} is unknown.", row) for row, key in found],
+            [Place(f"The key {shown(key)} is unknown.", row, field=key[:60]) for row, key in found],
         )
     return names
 

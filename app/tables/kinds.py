@@ -16,9 +16,13 @@ _MANY_ROWS = 30
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
 _ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rownames"}
-_ID_WORDS |= {"zip", "zipcode", "postcode", "phone", "telephone", "ssn", "isbn", "barcode"}
+_ID_WORDS |= {"zip", "zipcode", "postcode", "phone", "telephone", "ssn", "isbn", "barcode", "plz"}
+_POSTAL_CODES = (["zip", "code"], ["postal", "code"], ["post", "code"])
 _COUNTER_WORDS = {"number", "num", "no", "nr", "index", "idx", "row", "key", "code", "serial", "#", "unnamed"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "datum"}
+# These name durations too, so their numbers must be Unix times, from 2001 on.
+_TIME_WORDS = {"at", "time", "ts", "epoch", "created", "updated"}
+_LEAST_UNIX_TIME = 1e9
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
 _LEADING_ZERO = re.compile(r"\s*0\d")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -34,6 +38,8 @@ def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[ob
     """For a file's column of whole numbers, which passes through only if its name says so."""
     words = _words(name)
     if _DATE_WORDS.intersection(words[:1] + words[-1:]):
+        return "date"
+    if _TIME_WORDS.intersection(words[-1:]) and np.nanmin(column) >= _LEAST_UNIX_TIME:
         return "date"
     if _names_an_id(words):
         return "id"
@@ -120,7 +126,7 @@ def _words(name: str) -> list[str]:
 
 def _names_an_id(words: list[str]) -> bool:
     # "Phone calls" is a count, and "ID of the sample" an id.
-    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id" or words == ["zip", "code"])
+    return bool(words) and (words[-1] in _ID_WORDS or words[0] == "id" or words[-2:] in _POSTAL_CODES)
 
 
 def _is_prose(label: str) -> bool:

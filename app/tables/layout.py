@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -18,8 +18,10 @@ from app.tables.numerals import any_number, parse_column, vote_on_decimal
 from app.tables.options import ReadOptions
 from app.tables.records import find_records
 from app.tables.rows import Columns, Row, Rows
+from app.tables.subtotals import find_subtotals
 
 _VOTING_ROWS, _VOTING_COLUMNS, _VOTING_CELLS = 30, 100, 2000
+_LABEL_COLUMNS = 5
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,23 @@ class Layout:
 
 
 def read_table(
-    rows: Rows, options: ReadOptions, max_cells: int, delimiter: str | None = None
+    rows: Rows,
+    options: ReadOptions,
+    max_cells: int,
+    delimiter: str | None = None,
+    subtotals: Set[int] = frozenset(),
 ) -> tuple[Grid, Layout]:
-    """`delimiter` is None for a sheet, whose cells need not be text."""
+    """`delimiter` is None for a sheet, whose cells need not be text. `subtotals` are rows to leave out."""
     occupied = rows.occupied()
     if not occupied:
         raise no_rows()
     top = _top(rows, occupied, options)
     records, notices = find_records(rows, occupied, top, is_text=delimiter is not None)
+    if subtotals:
+        records = [at for at in records if at not in subtotals]
+        notices.append(
+            Notice("subtotal_rows", "Rows of totals within the table were kept, and took no part.")
+        )
     lengths = np.array(rows.lengths)[records]
     names = None if top.header is None else [_name(cell) for cell in rows[top.header]]
     if delimiter == " " and names and names[0] == "#" and lengths[0] == len(names) - 1:
@@ -66,14 +77,19 @@ def read_table(
 
     decimal = options.decimal or _decimal(rows, records, map(cells, kept), delimiter)
     parsed = [parse_column(cells(at), decimal, bool(options.decimal), delimiter is not None) for at in kept]
+    numbers = np.stack([column.numbers for column in parsed], axis=1)
+    labels = [column.words for column in parsed[:_LABEL_COLUMNS] if column.words]
+    if not subtotals and (found := find_subtotals(labels, numbers)):
+        return read_table(rows, options, max_cells, delimiter, {records[row] for row in found})
     grid = Grid(
         names,
-        np.stack([column.numbers for column in parsed], axis=1),
+        numbers,
         lambda index: parsed[index].words or _with_none(cells(kept[index])),
         worded=dict.fromkeys(index for index, column in enumerate(parsed) if column.words).keys(),
         is_file=True,
         has_precision=True,
         markers={index: column.markers for index, column in enumerate(parsed) if column.markers},
+        padded=[index for index, column in enumerate(parsed) if column.is_padded],
         locate=lambda row: f"row {records[row] + 1} of the file",
         notices=tuple(notices),
     )

@@ -30,6 +30,7 @@ def _pattern(decimal: str) -> re.Pattern[str]:
 
 # A quick way past most words, ids and dates: these are neither numbers nor markers.
 _CLEARLY_TEXT = re.compile(r"[A-Za-z].{3} *\S|\d++[-/:]")
+_LEADING_ZERO = re.compile(r"\n0\d")
 _NUMERAL = {decimal: _pattern(decimal) for decimal in _OTHER}
 
 
@@ -40,6 +41,7 @@ class ParsedColumn:
     markers: set[str]
     words: list[Any] | None = None
     """All the cells, with None for blanks, if some are neither numbers nor missing."""
+    is_padded: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,11 +113,14 @@ def vote_on_decimal(cells: Iterable[object]) -> tuple[str | None, str | None]:
 
 def parse_column(cells: Sequence[Any], decimal: str, is_settled: bool, all_text: bool) -> ParsedColumn:
     """Unless `decimal` is settled, a column that only the other sign can read is read with that."""
-    numbers = _plain_numbers(cells, decimal) if all_text else _stored_numbers(cells)
+    joined = "\n".join(cells) if all_text else ""
+    numbers = _plain_numbers(cells, joined, decimal) if all_text else _stored_numbers(cells)
     if numbers is not None:
         gaps = np.isnan(numbers)
         unread = set(compress(cells, gaps.tolist())) if gaps.any() else set()
-        return ParsedColumn(numbers, decimal, unread - {""})
+        return ParsedColumn(
+            numbers, decimal, unread - {""}, is_padded=decimal not in joined and _is_padded(joined)
+        )
     column = _parse_each(cells, decimal)
     if column.words and not is_settled and vote_on_decimal(cells[:1000])[0] == _OTHER[decimal]:
         other = _parse_each(cells, _OTHER[decimal])
@@ -123,8 +128,11 @@ def parse_column(cells: Sequence[Any], decimal: str, is_settled: bool, all_text:
     return column
 
 
-def _plain_numbers(cells: Sequence[str], decimal: str) -> Floats | None:
-    joined = "\n".join(cells)
+def _is_padded(lines: str) -> bool:
+    return _LEADING_ZERO.search(f"\n{lines}") is not None
+
+
+def _plain_numbers(cells: Sequence[str], joined: str, decimal: str) -> Floats | None:
     # `float` would read 1_000, which in a table is a label.
     if "_" in joined or _OTHER[decimal] in joined:
         return None
@@ -150,7 +158,8 @@ def _parse_each(cells: Sequence[Any], decimal: str) -> ParsedColumn:
     blanks = [cell for cell in unclear if isinstance(cell, str) and not cell.strip()]
     markers = set(filter(is_standard, unclear))
     if len(shared) == len(read) + len(blanks) + len(markers):
-        return ParsedColumn(numbers, decimal, markers)
+        texts = "\n".join(filter(str.__instancecheck__, read))
+        return ParsedColumn(numbers, decimal, markers, is_padded=_is_padded(texts))
     # Equal cells become one object, which later steps find in the processor's cache.
     shared.update(dict.fromkeys(blanks))
     return ParsedColumn(numbers, decimal, markers, list(map(shared.__getitem__, cells)))

@@ -72,6 +72,11 @@ class Schema:
         return np.flatnonzero([column.type != "passthrough" for column in self.columns])
 
     @cached_property
+    def passing(self) -> list[int]:
+        """The columns that pass through without the caller having said so."""
+        return [index for index, column in enumerate(self.columns) if column.reason]
+
+    @cached_property
     def categories(self) -> list[int]:
         return [index for index, column in enumerate(self.columns) if column.type == "category"]
 

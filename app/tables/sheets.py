@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from app.core.arrays import Mask
 from app.core.errors import InvalidInputError, Place, Remedy
 from app.tables.grid import check_cells, check_unpacked, no_rows, shown
 from app.tables.numerals import any_number
@@ -27,6 +29,13 @@ Cells = list[list[Any]]
 
 _PLAIN = {str, float, int}
 _SHARED_STRING = re.compile(rb"""t=["']s["'][^<>]*+>\s*<v>(\d{1,10})<""")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: Cells
+    covered: Mask
+    """The cells that a merge hides."""
 
 
 @contextmanager
@@ -51,17 +60,19 @@ def first_table(
     wanted: str | int | None,
     max_cells: int,
     max_bytes: int,
-) -> tuple[int, Cells]:
+) -> tuple[int, Sheet]:
     """The first sheet with numbers in several rows, past any cover; failing that, the first with a cell."""
     first = None
     for position in _choose(workbook, wanted):
         if package is not None:
             _check_extent(package, position, max_cells, max_bytes)
-        rows = sheet_cells(workbook, workbook.sheet_names[position], max_cells)
+        has_merges = package is None or b"mergeCell" in package.sheet(position).xml
+        sheet = read_sheet(workbook, workbook.sheet_names[position], max_cells, has_merges)
+        rows = sheet.rows
         if sum(not np.isnan([any_number(cell) for cell in row[:50]]).all() for row in rows[:50]) >= 2:
-            return position, rows
+            return position, sheet
         if rows and first is None:
-            first = position, rows
+            first = position, sheet
     if first is None:
         raise no_rows()
     return first
@@ -92,12 +103,24 @@ def _check_extent(package: Package, position: int, max_cells: int, max_bytes: in
         check_unpacked(sum(lengths[use] for use in uses), max_bytes)
 
 
-def sheet_cells(workbook: CalamineWorkbook, name: str, max_cells: int) -> Cells:
-    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-    if sheet.end is None:
-        return []
-    check_cells((sheet.end[0] + 1) * (sheet.end[1] + 1), max_cells, "The sheet spans")
-    return list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+def read_sheet(workbook: CalamineWorkbook, name: str, max_cells: int, with_merges: bool = False) -> Sheet:
+    """A cell that is merged downwards, as a group's label is, holds for each of its rows."""
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=with_merges)
+    height, width = (0, 0) if sheet.end is None else (sheet.end[0] + 1, sheet.end[1] + 1)
+    check_cells(height * width, max_cells, "The sheet spans")
+    rows: Cells = list(sheet.to_python(skip_empty_area=False, preserve_errors=True))
+    covered = np.zeros((height, width), dtype=bool)
+    merges = sheet.merged_cell_ranges if with_merges else None
+    has_cells = [row.count("") < width for row in rows] if merges else []
+    for (top, left), (bottom, right) in merges or ():
+        area = covered[top : bottom + 1, left : right + 1]
+        if area.any():
+            raise ValueError("merged cells overlap")
+        area.flat[1:] = True
+        if left == right < width and any(has_cells[top + 1 : bottom + 1]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return Sheet(rows, covered)
 
 
 def as_labels(row: list[Any]) -> list[Any]:

@@ -83,7 +83,7 @@ def apply_schema(grid: Grid, schema: Schema) -> Table:
     gaps = np.isnan(values)
     gaps &= schema.fillable
     if grid.locked is not None and (locked := gaps & grid.locked).any():
-        message = "Formulas that show no value were kept, and not filled."
+        message = "Formulas that show no value, and cells that a merge hides, were not filled."
         notices += (
             Notice("formula_kept", message, positions(locked.any(axis=1)), positions(locked.any(axis=0))),
         )

@@ -13,6 +13,7 @@ from app.tables.markers import LIKE_A_MARKER, is_standard
 from app.tables.schema import UNSEEN, Schema, label_key
 
 _OFFERED_WORDS = 5
+_BOOLEANS = {"false": "0", "true": "1"}
 
 
 def gap_keys(schema: Schema, index: int) -> set[str]:
@@ -50,12 +51,14 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
     if len(offered) == len(words) <= _OFFERED_WORDS:
         label = f"Treat {', '.join(map(shown, offered))} as missing"
         remedies.insert(0, Remedy(label, {"missing_values": [*(schema.missing_values or ()), *offered]}))
-    units = " If that row holds units, remove it." if grid.is_file and not wrong[1:].any() else ""
+    advice = " If that row holds units, remove it." if grid.is_file and not wrong[1:].any() else ""
+    if any(isinstance(word, str) and word.lstrip()[:1] in ("<", ">") for word in words):
+        advice += " A value past a detection limit is no ordinary gap, and its fill would ignore the limit."
     raise InvalidInputError(
         "not_a_number",
         f"Column {shown(name)} holds numbers, but {grid.locate(int(wrong.argmax()))} has something else "
         f"({words.total():,} in all). Correct such cells, name them in `missing_values`, or fit with "
-        f"another `type` for the column in `column_options`.{units}",
+        f"another `type` for the column in `column_options`.{advice}",
         grid.places(wrong, "This is not a number", index),
         remedies,
     )
@@ -64,6 +67,8 @@ def refuse_stray_words(grid: Grid, schema: Schema, index: int) -> None:
 def label_codes(grid: Grid, schema: Schema, index: int) -> tuple[Floats, dict[int, Cell]]:
     """Each cell's position among its column's labels, and how this table spells each label."""
     known = schema.label_codes[index]
+    if known.keys() <= _BOOLEANS.keys():
+        known = known | {_BOOLEANS[key]: code for key, code in known.items()}
     gaps = gap_keys(schema, index)
     of_numbers = not any(isinstance(label, str) for label in schema.columns[index].labels)
     cells = grid.cells(index)

@@ -16,11 +16,12 @@ from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
+from app.tables.formulas import derived_columns
 from app.tables.grid import Cell, Grid, shown
 from app.tables.layout import Layout, read_table
 from app.tables.options import ReadOptions
 from app.tables.rows import SheetRows
-from app.tables.sheets import Cells, as_labels, first_table, reading_workbook, sheet_cells
+from app.tables.sheets import Cells, as_labels, first_table, read_sheet, reading_workbook
 from app.tables.table import Table
 from app.tables.worksheet import MOST_COLUMNS, MOST_ROWS, Edit
 from app.tables.xlsx import Package
@@ -136,7 +137,7 @@ class Workbook:
             if position == self.position:
                 package.edit(position, [*_edits(self.rows), *fills])
             elif sheet.typ == SheetTypeEnum.WorkSheet:
-                package.edit(position, _edits(sheet_cells(workbook, sheet.name, self.max_cells)))
+                package.edit(position, _edits(read_sheet(workbook, sheet.name, self.max_cells).rows))
         return package.save()
 
 
@@ -146,20 +147,27 @@ def read_workbook(
     with reading_workbook():
         package = Package(content, max_bytes) if content.startswith(XLSX) else None
         if package is not None and "xl/workbook.xml" not in package.parts:
-            raise UnknownFormatError(
-                "unknown_format",
-                "The file is an archive, but no .xlsx workbook. Unpack it, or save it as .xlsx.",
-            )
+            detail = "The file is an .ods, a .zip or another archive, and no .xlsx. Save its table as .xlsx."
+            raise UnknownFormatError("unknown_format", detail)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = workbook.sheet_names
-        position, rows = first_table(workbook, package, options.sheet, max_cells, max_bytes)
-    grid, layout = read_table(SheetRows([as_labels(row) for row in rows]), options, max_cells)
-    if package is not None:
-        grid = replace(grid, locked=_in_table(*package.sheet(position).formulas(), layout))
+        position, sheet = first_table(workbook, package, options.sheet, max_cells, max_bytes)
+    grid, layout = read_table(SheetRows([as_labels(row) for row in sheet.rows]), options, max_cells)
+    locked, notices = sheet.covered[np.ix_(layout.rows, layout.columns)], list(grid.notices)
+    if package is not None and len((found := package.sheet(position).formulas())[0]):
+        formulas = _in_table(*found, layout)
+        grid = replace(grid, derived=derived_columns(package.sheet(position), formulas, layout))
+        locked |= formulas
+        message = (
+            "Formulas keep their old results until they are recalculated. Excel does that on opening; "
+            "in LibreOffice, press Ctrl+Shift+F9."
+        )
+        notices.append(Notice("formulas_not_recalculated", message))
     if options.sheet is None and len(sheets) > 1:
         message = f"Of {len(sheets)} sheets, {shown(sheets[position])} was read. `read.sheet` picks another."
-        grid = replace(grid, notices=(*grid.notices, Notice("sheet_chosen", message)))
-    return grid, Workbook(content, package, sheets, position, rows, layout, max_cells)
+        notices.append(Notice("sheet_chosen", message))
+    grid = replace(grid, locked=locked, notices=tuple(notices))
+    return grid, Workbook(content, package, sheets, position, sheet.rows, layout, max_cells)
 
 
 def _in_table(rows: Indices, columns: Indices, layout: Layout) -> Mask:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from html import unescape
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -26,6 +27,7 @@ Edit = tuple[int, int, Any, bool]
 _STRIDE = 1 << 15
 _ROW_END = _STRIDE - 1
 _STYLE = re.compile(rb"""[^>]*?\ss\s*=\s*["'](\d{1,9})["']""")
+_FORMULA = re.compile(rb"<f[^>]*+>([^<]*)")
 _SPANS = re.compile(rb"""(<row [^>]*?)\sspans\s*=\s*["'][^"']*["']""")
 _DIMENSION = re.compile(rb"<dimension [^>]*/>")
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -55,6 +57,11 @@ class Worksheet:
         """Their rows and columns, from 0."""
         rows, columns = self._cells_with(b"<f")
         return rows - 1, columns - 1
+
+    def formula(self, row: int, column: int) -> str:
+        place = np.searchsorted(self._keys, (row + 1) * _STRIDE + column + 1)
+        found = _FORMULA.search(self.xml, *self._starts[place : place + 2].tolist())
+        return unescape(found[1].decode()) if found else ""
 
     def edited(self, edits: Iterable[Edit], styles: Styles, models: Mapping[int, Sequence[int]]) -> bytes:
         """A new cell takes the commonest style of the rows that `models` has for its column."""

@@ -9,13 +9,11 @@ import numpy as np
 from app.core.arrays import Floats
 from app.core.errors import InvalidInputError, Place
 from app.core.imputer import Extras, Filled
-from app.core.notices import Notice
+from app.core.notices import LISTED, Notice
 from app.schemas.impute import ExtraOptions
 from app.tables.grid import check_cells
 from app.tables.schema import Schema
 from app.tables.table import Table
-
-LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -80,5 +78,7 @@ def describe_notices(notices: Sequence[Notice], names: Sequence[str]) -> list[di
             fields.update(
                 columns=[names[at] for at in notice.columns[:LISTED]], column_count=len(notice.columns)
             )
+        if notice.remedies:
+            fields["remedies"] = list(map(vars, notice.remedies))
         described.append(fields)
     return described

@@ -1,15 +1,19 @@
 """POST /v1/models/{id}/impute."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from app.core.errors import InvalidInputError, Remedy
+from app.core.notices import Notice
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from app.schemas.models import ExtendOptions
 from app.tables.grid import check_cells
 from app.tables.markers import refuse_codes
+from app.tables.schema import Column, Schema
 from app.tables.table import Table, apply_schema, match_columns, select_columns
 from app.tasks.completion import decode, extras_of
 from app.tasks.impute import check_levels
@@ -27,8 +31,11 @@ def extend(task: TaskInput, runtime: Runtime) -> TaskOutput:
 
 
 def extend_loaded(model: StoredModel, task: TaskInput, runtime: Runtime) -> TaskOutput:
-    options, table, order, writers = _read(model, task)
-    method, schema = METHODS[model.parameters.name], model.schema
+    try:
+        options, schema, table, order, writers = _read(model, task)
+    except InvalidInputError as error:
+        raise _with_remedies_for_new_rows(error) from None
+    method = METHODS[model.parameters.name]
     check_levels(method, model.parameters, options)
     rows, width = len(table.values), max(len(schema.columns), len(schema.groups))
     check_cells(rows * width, task.limits.max_cells, "In the model's columns, the rows have")
@@ -41,11 +48,14 @@ def extend_loaded(model: StoredModel, task: TaskInput, runtime: Runtime) -> Task
     return reply(task, options, writers, table, decode(filled, schema, table, order), {})
 
 
-def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Table, Any, Writers]:
-    """The third part picks the table's columns from the model's."""
+def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Schema, Table, Any, Writers]:
+    """The schema has all the model's columns, and the fourth part picks the table's from them."""
     schema = model.schema
     received = receive(task, ExtendOptions, schema.names)
     grid, options = received.grid, received.options
+    if options.unknown_columns == "keep" and schema.named and grid.names:
+        schema = _with_unknown_columns(schema, grid.names)
+    whole = schema
     positions = match_columns(grid.names, grid.numbers.shape[1], schema)
     if positions is not None:
         schema = select_columns(schema, positions)
@@ -57,5 +67,22 @@ def _read(model: StoredModel, task: TaskInput) -> tuple[ExtendOptions, Table, An
     table = apply_schema(grid, schema)
     if grid.is_file and model.parameters.standardize != "rows":
         refuse_codes(grid, table.values, schema)
+    if left := tuple(index for index in schema.passing if None in grid.cells(index)):
+        message = "These columns pass through in this model, so their gaps stay."
+        table = replace(table, notices=(*table.notices, Notice("passed_through", message, columns=left)))
     writers = choose_writers(task, received.origin, grid, table, options)
-    return options, table, _SAME_ORDER if positions is None else positions, writers
+    return options, whole, table, _SAME_ORDER if positions is None else positions, writers
+
+
+def _with_unknown_columns(schema: Schema, names: Sequence[str]) -> Schema:
+    known = set(schema.names)
+    added = [Column(name, "passthrough") for name in names if name not in known]
+    return replace(schema, columns=(*schema.columns, *added)) if added else schema
+
+
+def _with_remedies_for_new_rows(error: InvalidInputError) -> InvalidInputError:
+    """A stored model's column types are settled."""
+    remedies = [remedy for remedy in error.remedies if "column_options" not in remedy.options]
+    if error.code == "unknown_column":
+        remedies.append(Remedy("Let unknown columns pass through", {"unknown_columns": "keep"}))
+    return InvalidInputError(error.code, error.detail, error.places, remedies)

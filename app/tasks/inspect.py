@@ -8,6 +8,7 @@ import orjson
 
 from app.core.arrays import Mask
 from app.core.errors import InvalidInputError
+from app.core.notices import Notice
 from app.core.runtime import Runtime
 from app.schemas.inspect import InspectOptions
 from app.tables.grid import Grid
@@ -40,21 +41,20 @@ def inspect(task: TaskInput, _runtime: Runtime) -> TaskOutput:
         "read": {"format": "json"} if isinstance(origin, Rows) else origin.reading,
         "columns": orjson.Fragment(encode(_columns(grid, table, gaps))),
         "patterns": _patterns(table, gaps),
-        "notices": describe_notices(table.notices, table.schema.names) + _doubts(grid, table),
+        "notices": describe_notices([*table.notices, *_refusals(grid, table)], table.schema.names),
     }
     wants_data = "data" in received.options.include
     tables = {"data": as_rows(origin, grid, table).write(table, table.values)} if wants_data else {}
     return TaskOutput(json_object(tables, fields))
 
 
-def _doubts(grid: Grid, table: Table) -> list[dict[str, Any]]:
+def _refusals(grid: Grid, table: Table) -> list[Notice]:
     """What a fill would refuse is only a notice here, so that the caller can look before choosing."""
     try:
         if grid.is_file:
             refuse_codes(grid, table.values, table.schema)
     except InvalidInputError as error:
-        remedies = [{"label": remedy.label, "options": remedy.options} for remedy in error.remedies]
-        return [{"code": error.code, "message": error.detail, "remedies": remedies}]
+        return [Notice(error.code, error.detail, remedies=error.remedies)]
     return []
 
 

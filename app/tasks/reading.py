@@ -5,9 +5,10 @@ from dataclasses import replace
 from app.core.errors import InvalidInputError, Place
 from app.core.method import Parameters, Standardize
 from app.core.notices import Notice
+from app.tables.doubts import find_doubts
 from app.tables.grid import Grid, check_cells, shown
 from app.tables.inference import infer_schema
-from app.tables.kinds import have_lookalikes, rows_have_own_units
+from app.tables.kinds import rows_have_own_units
 from app.tables.markers import refuse_codes
 from app.tables.options import TableOptions
 from app.tables.table import Table, apply_schema
@@ -15,26 +16,7 @@ from app.tables.table import Table, apply_schema
 
 def type_table(grid: Grid, options: TableOptions, keep_sign: bool = False) -> Table:
     table = apply_schema(grid, infer_schema(grid, options, keep_sign))
-    notices = list(table.notices)
-    columns = table.schema.columns
-    if passing := tuple(index for index, column in enumerate(columns) if column.reason):
-        message = (
-            "These columns look like ids, dates or free text, so they took no part. "
-            "A `type` in `column_options` overrules that."
-        )
-        notices.append(Notice("passed_through", message, columns=passing))
-    in_text = set(table.schema.text_markers)
-    if kept := tuple(
-        at for at in table.schema.categories if not in_text.issuperset(grid.markers.get(at, ()))
-    ):
-        message = "In these columns a word such as NA was taken for a label. `missing_values` overrules that."
-        notices.append(Notice("marker_kept_as_label", message, columns=kept))
-    if alike := tuple(at for at, keys in table.schema.label_codes.items() if have_lookalikes(keys)):
-        message = (
-            "Some labels differ only in letter case or punctuation. They were taken as different labels."
-        )
-        notices.append(Notice("similar_labels", message, columns=alike))
-    return replace(table, notices=tuple(notices))
+    return replace(table, notices=(*table.notices, *find_doubts(grid, table, options)))
 
 
 def prepare(

@@ -14,7 +14,7 @@ from app.tables.document import Document
 from app.tables.files import read_file
 from app.tables.grid import Grid, check_cells, shown
 from app.tables.json_numbers import NumberRows, find_matrix, read_numbers
-from app.tables.json_rows import CellRows, read_rows
+from app.tables.json_rows import CellRows, read_rows, record_keys
 from app.tables.options import SourceOptions
 from app.tasks.messages import TaskInput
 
@@ -54,11 +54,17 @@ def receive(
     fields = _parse_object(body, "The body", limits.max_cells)
     has_data = "data" in fields
     data = fields.pop("data", None)
-    options = _validate(model, fields)
     if not has_data:
-        place = Place("Field required.", field="data")
-        raise InvalidInputError("invalid_request", "`data` is required: send the table's rows.", [place])
+        detail = (
+            '`data` is required, and holds the rows even if there is one: {"data": [{"a": 1, "b": null}]}.'
+        )
+        unknown = [key[:60] for key in fields if key not in model.model_fields]
+        places = [Place("This field is unknown.", field=key) for key in unknown[:MAX_PLACES]]
+        raise InvalidInputError("invalid_request", detail, [Place("Field required.", field="data"), *places])
+    options = _validate(model, fields)
     keys = stored_names if options.columns is None else options.columns
+    if options.columns is None and getattr(options, "unknown_columns", None) == "keep":
+        keys = [*dict.fromkeys([*(keys or ()), *record_keys(data)])]
     grid, rows = read_rows(data, keys, limits.max_cells, from_model=options.columns is None)
     return Received(options, _named(grid, options.columns), rows)
 

@@ -2,6 +2,7 @@ import datetime
 import io
 import re
 import zipfile
+from functools import partial
 
 import openpyxl
 import pytest
@@ -11,6 +12,7 @@ from python_calamine import CalamineWorkbook
 from app.core.errors import TooLargeError, UnknownFormatError
 from app.tables.xlsx import Package
 from app.tables.xlsx_styles import MARK_COLOUR
+from app.tasks.inspect import inspect
 from tests.tasks.calls import place, refusal, upload, upload_for_json
 
 MEAN = {"method": "simple"}
@@ -89,7 +91,10 @@ def test_charts_formulas_and_all_digits_stay():
     )
     assert [row[1] for row in values[1:]] == [0.30000000000000004, pytest.approx(0.4), "", 0.5]
     assert opened(reply.body).active["B4"].value == '=IF(TRUE,"")'
-    assert (reply.cells_filled, "formula_kept" in reply.notice_codes) == (1, True)
+    assert (reply.cells_filled, {"formula_kept", "formulas_not_recalculated"} <= set(reply.notice_codes)) == (
+        1,
+        True,
+    )
 
 
 SPELLINGS = {
@@ -131,6 +136,54 @@ def test_a_fill_in_a_bare_cell_looks_like_its_column():
     for cell, number_format in (("B2", "0.000"), ("B4", "0%"), ("B5", "0%")):
         book.active[cell].number_format = number_format
     assert opened(upload(saved(book), MEAN).body).active["B3"].number_format == "0%"
+
+
+def with_results(content, results):
+    """openpyxl writes formulas without the results that a spreadsheet stores."""
+    values = iter(results)
+    change = partial(re.sub, rb"(</f>)<v></v>", lambda found: b"%b<v>%r</v>" % (found[1], next(values)))
+    return with_part(content, "xl/worksheets/sheet1.xml", change)
+
+
+@pytest.mark.parametrize(
+    ("formula", "kind"),
+    [
+        ("=A{0}*B{0}", "passthrough"),
+        ("=SUM(Orders[[#This Row],[units]:[price]])", "passthrough"),
+        ("=Other!A{0}*2", "integer"),
+        ("=$C$1+C{0}", "integer"),
+    ],
+)
+def test_formulas_on_other_columns_take_no_part(formula, kind):
+    rows = [[None if at == 5 else at, at % 3 + 1, formula.format(at)] for at in range(2, 12)]
+    content = with_results(
+        saved(workbook([["units", "price", "revenue"], *rows])), [(row[0] or 0) * row[1] for row in rows]
+    )
+    assert upload_for_json(content, task=inspect)["columns"][2]["type"] == kind
+    overruled = upload_for_json(content, {"column_options": {"revenue": {"type": "number"}}}, inspect)
+    assert overruled["columns"][2]["type"] == "number"
+
+
+def test_a_label_merged_downwards_is_no_gap():
+    rows = [
+        [region if at == 0 else None, size + at] for region, size in (("N", 10), ("S", 50)) for at in range(4)
+    ]
+    rows[6][1] = None
+    book = workbook([["region", "size"], *rows])
+    book.active.merge_cells("A2:A5")
+    book.active.merge_cells("A6:A9")
+    reply = upload(saved(book))
+    sheet = opened(reply.body).active
+    assert (reply.cells_filled, sheet["B8"].value) == (1, pytest.approx(52, abs=6))
+    assert len(sheet.merged_cells.ranges) == 2
+    assert [row[0] for row in upload_for_json(saved(book))["data"]] == list("NNNNSSSS")
+
+
+def test_names_merged_over_two_rows_are_one_header():
+    book = workbook([["a", "b"], [None, None], [1, 2], [2, None], [3, 6]])
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("B1:B2")
+    assert upload_for_json(saved(book), MEAN)["data"] == [[1, 2], [2, 4], [3, 6]]
 
 
 def test_the_sheet_is_found_past_a_cover_or_chosen():

@@ -4,7 +4,7 @@ import pytest
 from app.core.registry import METHODS
 from app.schemas.inspect import InspectReply, InspectRequest
 from app.tasks.inspect import inspect
-from tests.tasks.calls import _, codes, fill, fill_new, fit, refusal, send, upload, upload_for_json
+from tests.tasks.calls import STAMP, _, codes, fill, fill_new, fit, refusal, send, upload, upload_for_json
 
 FALLING = [[1, 40], [2, 30], [3, 20], [4, 10], [7, _]]
 COLOURS = [[1.0, "red"], [1.1, "blue"], [1.2, "red"], [1.3, "blue"], [9.0, "green"], [1.15, _]]
@@ -186,3 +186,63 @@ def test_intervals_cover_a_count_whose_errors_differ_from_the_other_columns():
     lower, upper = (np.array(bounds[side], float)[:, 0] for side in ("lower", "upper"))
     assert np.mean((lower <= count[3000:]) & (count[3000:] <= upper)) > 0.87
     assert np.mean(upper - lower) < 2.2
+
+
+STORES = {"North": [[10, 7], [20, ""], [60, 9]], "South": [[30, 1], [15, 2], [45, 5]]}
+
+
+@pytest.mark.parametrize("label", ["{} Total", "Subtotal", "Summe {}"])
+@pytest.mark.parametrize("above", [False, True])
+def test_subtotals_take_no_part_and_stay(label, above):
+    lines = ["store,jan,feb"]
+    for region, rows in STORES.items():
+        group = [f"{region} {at},{jan},{feb}" for at, (jan, feb) in enumerate(rows)]
+        total = f"{label.format(region)},{sum(row[0] for row in rows)},{sum(row[1] or 0 for row in rows)}"
+        lines += [total, *group] if above else [*group, total]
+    text = "\n".join(lines)
+    reply = upload(text, {"method": "simple"})
+    assert reply.body.decode() == text.replace("20,\n", "20,5\n")
+    assert "subtotal_rows" in reply.notice_codes
+
+
+def test_a_row_that_is_only_called_a_total_is_a_record():
+    text = "test,a,b\nLDL,100,110\nCholesterol total,190,\nHDL,50,55\nProtein total,7,8\nIron,80,90\n"
+    assert upload(text).cells_filled == 1
+
+
+def test_codes_with_leading_zeros_are_labels():
+    rows = [
+        f"{store},{size + at}" for store, size in (("01", 0), ("02", 100), ("10", 200)) for at in range(8)
+    ]
+    text = "\n".join(["store,size", *rows, ",150\n"])
+    assert upload(text).body.decode().splitlines()[-1] in ("02,150", "10,150")
+    reply = fill_new(upload(text, keep_as=STAMP).model.blob, [{"store": "02"}])
+    assert reply["data"][0]["size"] == pytest.approx(103, abs=10)
+
+
+def test_unix_times_pass_through_in_a_file_and_are_pointed_out_in_json():
+    rows = [[1_790_000_000 + 7 * at, 300 + at, at if at != 3 else _] for at in range(20)]
+    names = ["created_at", "reaction_time", "x"]
+    text = "\n".join(",".join(str(cell).replace("None", "") for cell in row) for row in [names, *rows])
+    types = [column["type"] for column in upload_for_json(text, task=inspect)["columns"]]
+    assert types == ["passthrough", "integer", "integer"]
+    (notice,) = [each for each in fill(rows, columns=names)["notices"] if each["code"] == "looks_like_id"]
+    assert notice["columns"] == ["created_at"]
+    assert "looks_like_id" not in codes(fill(rows, columns=names, **notice["remedies"][0]["options"]))
+
+
+def test_gaps_that_follow_a_label_are_pointed_out():
+    random = np.random.default_rng(0)
+    rows = [
+        {
+            "car": "yes" if at % 2 else "no",
+            "why": _ if at % 2 else "ab"[at % 4 // 2],
+            "age": age if age > 28 else _,
+        }
+        for at, age in enumerate(random.uniform(18, 70, 80).tolist())
+    ]
+    (notice,) = [each for each in fill(rows)["notices"] if each["code"] == "gaps_follow_label"]
+    assert notice["columns"] == ["why"]
+    settled = fill(rows, **notice["remedies"][0]["options"])
+    assert [row["why"] for row in settled["data"]] == [row["why"] for row in rows]
+    assert "gaps_follow_label" not in codes(settled)

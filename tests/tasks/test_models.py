@@ -59,6 +59,33 @@ def test_a_drifted_schema_is_named(model):
     assert place(refusal(fill_new, model, [{"b": "2"}])) == (0, 1)
 
 
+def test_unknown_columns_pass_through_on_request(model):
+    record = {"request": "r-17", "a": 40.5, "more": {"x": [1]}}
+    (remedy,) = refusal(fill_new, model, [record]).remedies
+    (filled,) = fill_new(model, [record], **remedy.options)["data"]
+    assert filled == fill_new(model, [{"a": 40.5}])["data"][0] | record
+    reply = upload("extra,a,b\nx,40,\ny,41,82\n", remedy.options, extend, model=model)
+    assert reply.body == b"extra,a,b\nx,40,%r\ny,41,82\n" % fill_new(model, [{"a": 40}])["data"][0]["b"]
+
+
+def test_a_stored_model_offers_no_remedy_that_it_refuses(model):
+    (remedy,) = refusal(fill_new, model, [{"a": 1, "b": "n/a"}]).remedies
+    assert fill_new(model, [{"a": 1, "b": "n/a"}], **remedy.options)["data"][0]["b"] == pytest.approx(
+        2, abs=1
+    )
+
+
+def test_a_gap_that_stays_is_named(model):
+    assert fill_new(model, [{"a": 1}])["notices"][0]["columns"] == ["name"]
+    assert fill_new(model, [{"a": 1, "name": "x"}])["notices"] == []
+
+
+def test_a_boolean_may_come_as_0_or_1():
+    flags = fit([[at % 2 == 0, 10 * (at % 2)] for at in range(40)])
+    as_numbers, as_booleans = (fill_new(flags, [[yes, _], [no, _]]) for yes, no in ((1, 0), (True, False)))
+    assert (as_numbers["data"], as_numbers["notices"]) == (as_booleans["data"], [])
+
+
 def test_an_unseen_label_is_kept_and_informs_nothing(model):
     reply = fill_new(model, [{"a": 10, "level": "middle"}, {"a": 10}])
     assert reply["data"][0]["level"] == "middle"
