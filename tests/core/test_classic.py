@@ -72,6 +72,18 @@ def test_equals_the_literal_version(seed, parameters):
     assert_literal(matrix[:60], matrix[60:], **parameters)
 
 
+@pytest.mark.parametrize("distance", ["sum", "rescaled"])
+@pytest.mark.parametrize("kept_pairs", [20_000, kernels.KEPT_PAIRS])
+def test_keeping_only_the_near_pairs_changes_nothing(monkeypatch, kept_pairs, distance):
+    sparse, build = [], kernels.csr_array
+    monkeypatch.setattr(kernels, "csr_array", lambda *parts: sparse.append(1) or build(*parts))
+    monkeypatch.setattr(kernels, "KEPT_PAIRS", kept_pairs)
+    monkeypatch.setattr(kernels, "FEWEST_SPARSE_PAIRS", 0)
+    matrix = table(rows=210, columns=14)
+    assert_literal(matrix[:200], matrix[200:], distance=distance)
+    assert sparse
+
+
 @pytest.mark.parametrize("kept_pairs", [0, kernels.KEPT_PAIRS])
 def test_blocks_change_nothing(monkeypatch, kept_pairs):
     monkeypatch.setattr(kernels, "BLOCK_PAIRS", 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from app.core.arrays import Floats, Singles
 from app.core.classic.distances import Distances
@@ -13,8 +14,11 @@ from app.core.runtime import Runtime, blocks
 # A block's weights stay in the processor's cache.
 BLOCK_PAIRS = 250_000
 FEWEST_BLOCK_ROWS = 32
-# Up to this many pairs (512 MB), distances are kept from one scale to the next.
+# The distances of this many pairs (512 MB) are kept between scales, and an eighth as many sparse ones.
 KEPT_PAIRS = 128_000_000
+# At fine scales few pairs have any weight. Below this share, a large block keeps only those.
+_SPARSE_SHARE = 0.03
+FEWEST_SPARSE_PAIRS = 100_000
 # A weight of exp(-30) is lost in rounding. Far smaller ones are subnormal, which is slow.
 _LARGEST_EXPONENT = 30.0
 _LARGEST_RATE = 1e30
@@ -37,13 +41,22 @@ class Signal:
         columns[:, :-1] = (values - centre) / np.where(scale > 0, scale, 1.0)
         return cls(centre, scale, columns)
 
-    def smooth(self, excess: Singles, unit: float, width: float) -> Floats:
+    def smooth(self, excess: Singles | csr_array, unit: float, width: float) -> Floats:
         """The average under the weights exp(-excess * unit / width), for each row of `excess`."""
-        rate = min(max(unit / max(width, 1e-300), 1 / _LARGEST_RATE), _LARGEST_RATE)
-        weights = np.minimum(excess, _LARGEST_EXPONENT / rate)
+        rate = _rate(unit, width)
+        weights = np.minimum(
+            excess if isinstance(excess, np.ndarray) else excess.data, _LARGEST_EXPONENT / rate
+        )
         weights *= -rate
-        sums = np.exp(weights, out=weights) @ self.columns
+        np.exp(weights, out=weights)
+        if not isinstance(excess, np.ndarray):
+            weights = csr_array((weights, excess.indices, excess.indptr), excess.shape)
+        sums = weights @ self.columns
         return np.asarray(sums[:, :-1] / sums[:, -1:] * self.scale + self.centre)
+
+
+def _rate(unit: float, width: float) -> float:
+    return min(max(unit / max(width, 1e-300), 1 / _LARGEST_RATE), _LARGEST_RATE)
 
 
 def row_blocks(rows: int, donors: int) -> list[slice]:
@@ -59,7 +72,7 @@ def excess_over_nearest(squared: Floats, unit: float) -> Singles:
 
 @dataclass
 class Kernel:
-    """The kernels between the rows of one matrix, at any width."""
+    """The kernels between the rows of one matrix, at widths that never rise."""
 
     points: Floats
     distances: Distances
@@ -70,12 +83,12 @@ class Kernel:
 
     def __post_init__(self) -> None:
         self._blocks = row_blocks(len(self.points), len(self.points))
-        self._kept: list[Singles] = []
+        self._kept: list[Singles | csr_array | None] = []
         nearest = []
-        for block_nearest, excess in self.runtime.map_nearby(Kernel._measure, self, self._blocks):
+        measured = self.runtime.map_nearby(Kernel._measure, self, self._blocks)
+        for block, (block_nearest, excess) in zip(self._blocks, measured, strict=True):
             nearest.append(block_nearest)
-            if len(self.points) ** 2 <= KEPT_PAIRS:
-                self._kept.append(excess)
+            self._kept.append(excess if block.stop * len(self.points) <= KEPT_PAIRS else None)
             self.runtime.progress(0.0)
         self.nearest = np.concatenate(nearest)
 
@@ -103,8 +116,20 @@ class Kernel:
     @staticmethod
     def _smooth_block(shared: tuple["Kernel", Signal, float], index: int) -> Floats:
         kernel, signal, width = shared
-        excess = kernel._kept[index] if kernel._kept else kernel._measure(kernel._blocks[index])[1]
-        return signal.smooth(excess, kernel.distances.unit, width)
+        return signal.smooth(kernel._excess(index, width), kernel.distances.unit, width)
+
+    def _excess(self, index: int, width: float) -> Singles | csr_array:
+        if (excess := self._kept[index]) is None:
+            excess = self._measure(self._blocks[index])[1]
+        if not isinstance(excess, np.ndarray) or excess.size < FEWEST_SPARSE_PAIRS:
+            return excess
+        near = excess < _LARGEST_EXPONENT / _rate(self.distances.unit, width)
+        if np.count_nonzero(near) > min(_SPARSE_SHARE * excess.size, KEPT_PAIRS / 8 / len(self._blocks)):
+            return excess
+        cells = np.flatnonzero(near).astype(np.int32)
+        starts = np.searchsorted(cells, np.arange(len(near) + 1) * near.shape[1]).astype(np.int32)
+        self._kept[index] = csr_array((excess.take(cells), cells % near.shape[1], starts), near.shape)
+        return self._kept[index]
 
 
 def smooth_new_rows(shared: tuple[Distances, Sequence[tuple[Signal, float]]], rows: Floats) -> Floats:

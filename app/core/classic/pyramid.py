@@ -112,12 +112,13 @@ def refuse_endless(shape: tuple[int, ...], directions: int, scales: int, runtime
     """The work is quadratic in the rows and, with two directions, in the columns."""
     sides = [shape, shape[::-1]][:directions]
     seconds = sum(
-        _seconds(count**2, width, 2 if count**2 <= KEPT_PAIRS else scales, scales) for count, width in sides
+        _seconds(count**2, width, 2 + scales * max(1 - KEPT_PAIRS / count**2, 0), scales)
+        for count, width in sides
     )
     require_time(seconds, "pyramid_classic", shape, runtime)
 
 
-def _seconds(pairs: int, width: int, distance_passes: int, scales: int) -> float:
+def _seconds(pairs: int, width: int, distance_passes: float, scales: int) -> float:
     """A rough cost on one core."""
     return pairs * (distance_passes * (8 + 0.25 * width) + scales * (2 + 0.04 * width)) * 1e-9
 
