@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 
 import numpy as np
 
@@ -157,15 +157,13 @@ class DelimitedText:
 
     def _encode(self, records: Iterable[str]) -> bytes:
         content = io.BytesIO()
-        text = io.TextIOWrapper(content, self.encoding, newline="")
         try:
-            text.writelines(chain([self.bom], records))
+            content.writelines(map(str.encode, chain([self.bom], records), repeat(self.encoding)))
         except UnicodeError:
             detail = f"A filled label cannot be written in {self.encoding}. Save the file as UTF-8."
             raise InvalidInputError(
                 "invalid_encoding", detail, [Place(detail, field="read.encoding")]
             ) from None
-        text.detach()
         return content.getvalue()
 
 
@@ -193,8 +191,14 @@ def read_delimited(content: bytes, options: ReadOptions, max_cells: int) -> tupl
 
 def _parse(lines: list[str], delimiter: str) -> tuple[TextRows, list[str]]:
     """The rows, and the text of each: a quoted field may span lines."""
+    text = "".join(["\n", *lines])
+    if not any(sign in text for sign in ('"', f"{delimiter} ", "\n ", "\r ")) and delimiter != " ":
+        # With no quotes or padding to take off, the lines are the rows already.
+        bare = list(map(str.rstrip, lines, repeat("\r\n")))
+        return TextRows(bare, [len(line) and line.count(delimiter) + 1 for line in bare], delimiter), lines
     # Decoded text holds no lone surrogate, but strings with one take twice the room.
-    separator = "\ud800" if any("\0" in line for line in lines) else "\0"
+    separator = "\ud800" if "\0" in text else "\0"
+    del text
     # The extra line is a row of its own, unless an open quote swallows it.
     reader = csv.reader(chain(lines, ["\n"]), delimiter=delimiter, skipinitialspace=True)
     joined, lengths, ends = [], [], [0]

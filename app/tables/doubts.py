@@ -1,7 +1,6 @@
 """Decisions about a table's columns that its sender may want to overrule."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -67,7 +66,7 @@ def _numbers_like_ids(grid: Grid, table: Table, options: TableOptions) -> tuple[
         for index in np.flatnonzero(kinds.find_decimals(table.values, most=0) == 0).tolist()
         if table.schema.columns[index].type == "number"
         and (name := grid.names[index]) not in options.column_options
-        and kinds.why_number_passes(name, table.values[:, index], partial(grid.cells, index))
+        and kinds.why_number_passes(name, table.values[:, index], is_padded=False)
     )
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -159,9 +158,7 @@ def _describe_file_numbers(grid: Grid, columns: Sequence[Column], numbers: Float
             column.decimals = decimals
         elif index not in typed:
             if grid.names is not None:
-                column.reason = kinds.why_number_passes(
-                    column.name, numbers[:, index], partial(grid.cells, index)
-                )
+                column.reason = kinds.why_number_passes(column.name, numbers[:, index], index in grid.padded)
             column.type = "passthrough" if column.reason else "integer"
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
@@ -24,7 +24,6 @@ _DATE_WORDS = {"date", "datetime", "timestamp", "datum"}
 _TIME_WORDS = {"at", "time", "ts", "epoch", "created", "updated"}
 _LEAST_UNIX_TIME = 1e9
 _TEXT_WORDS = {"comment", "comments", "note", "notes", "remark", "remarks", "description"}
-_LEADING_ZERO = re.compile(r"\s*0\d")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DATE = re.compile(
     rf"\d{{1,4}}([-/.:])\d\d?\1\d{{1,4}}([ T.,Z+].{{0,30}})?|\d\d?:\d\d( ?[ap]m)?|(19|20)\d\d[-/](0\d|1[0-2])"
@@ -34,7 +33,7 @@ _DATE = re.compile(
 NEARLY_A_NUMBER = re.compile(r"[<>≤≥~≈]=? ?[-+]?[\d.,]+(e[-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
 
 
-def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[object]]) -> str | None:
+def why_number_passes(name: str, column: Floats, is_padded: bool) -> str | None:
     """For a file's column of whole numbers, which passes through only if its name says so."""
     words = _words(name)
     if _DATE_WORDS.intersection(words[:1] + words[-1:]):
@@ -51,11 +50,7 @@ def why_number_passes(name: str, column: Floats, cells: Callable[[], Sequence[ob
     # A few counts, as in "votes_no", may well differ by chance.
     could_tell = not name or len(column) >= _MANY_ROWS or bool((column[1:] > column[:-1]).all())
     never_repeats = could_tell and len(np.unique(column[~np.isnan(column)])) == len(column)
-    return "id" if mostly_counts_up or never_repeats or has_leading_zeros(cells()) else None
-
-
-def has_leading_zeros(cells: Sequence[object]) -> bool:
-    return any(isinstance(cell, str) and _LEADING_ZERO.match(cell) for cell in cells)
+    return "id" if mostly_counts_up or never_repeats or is_padded else None
 
 
 def why_text_passes(name: str, counts: Counter[str], rows: int) -> str | None:

@@ -89,7 +89,7 @@ def read_table(
         is_file=True,
         has_precision=True,
         markers={index: column.markers for index, column in enumerate(parsed) if column.markers},
-        padded=[index for index, column in enumerate(parsed) if column.is_padded],
+        padded={index for index, column in enumerate(parsed) if column.is_padded},
         locate=lambda row: f"row {records[row] + 1} of the file",
         notices=tuple(notices),
     )

@@ -30,7 +30,7 @@ def _pattern(decimal: str) -> re.Pattern[str]:
 
 # A quick way past most words, ids and dates: these are neither numbers nor markers.
 _CLEARLY_TEXT = re.compile(r"[A-Za-z].{3} *\S|\d++[-/:]")
-_LEADING_ZERO = re.compile(r"\n0\d")
+_LEADING_ZERO = re.compile(r"\n[ \t]*0\d")
 _NUMERAL = {decimal: _pattern(decimal) for decimal in _OTHER}
 
 

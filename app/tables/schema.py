@@ -10,9 +10,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import ConfigDict, Field, with_config
 
-from app.core.arrays import Floats, Indices, Mask
+from app.core.arrays import Floats, Indices, Mask, Objects
 from app.core.groups import group_starts
-from app.tables.grid import Cell, Label
+from app.tables.grid import Label
 from app.tables.options import ColumnType, Marker
 
 UNSEEN = -1.0
@@ -41,14 +41,6 @@ class Column:
     @property
     def is_numeric(self) -> bool:
         return self.type == "number" or self.type == "integer"
-
-    def cell(self, value: float) -> Cell:
-        """One of the table's values as a number, a label or None."""
-        if self.type == "category":
-            return self.labels[int(value)] if value >= 0 else None
-        if value != value:
-            return None
-        return value if self.type == "number" else plain_number(value)
 
 
 @with_config(_STORED)
@@ -141,6 +133,32 @@ class Schema:
         low = _floats((column.min for column in self.columns), -math.inf)
         high = _floats((column.max for column in self.columns), math.inf)
         return self._round_inwards(low, high)
+
+    @cached_property
+    def _labels(self) -> tuple[Objects, Indices]:
+        """Those of all columns, and where each column's start. Other columns start at -1."""
+        labels = np.array([label for column in self.columns for label in column.labels], dtype=object)
+        counts = np.array([len(column.labels) for column in self.columns])
+        is_category = [column.type == "category" for column in self.columns]
+        return labels, np.where(is_category, counts.cumsum() - counts, -1)
+
+    @cached_property
+    def _writes_whole(self) -> Mask:
+        return np.array([column.type in ("integer", "passthrough") for column in self.columns])
+
+    def cells(self, values: Floats, columns: Indices | int) -> Objects:
+        """Values of these columns as numbers, labels and None. `columns` broadcasts over them."""
+        cells = values.astype(object)
+        cells[np.isnan(values)] = None
+        if not self.all_numeric or self.integers:
+            whole = self._writes_whole[columns] & (values == np.rint(values)) & (abs(values) < LARGEST_WHOLE)
+            cells[whole] = values[whole].astype(np.int64)
+        if self.categories:
+            labels, starts = self._labels
+            is_label = (starts[columns] >= 0) & (values >= 0)
+            cells[is_label] = labels[(starts[columns] + values)[is_label].astype(np.intp)]
+            cells[(starts[columns] >= 0) & ~is_label] = None
+        return cells
 
     def markers_of(self, index: int) -> tuple[Marker, ...]:
         return (*(self.missing_values or ()), *(self.columns[index].missing_values or ()))

@@ -28,19 +28,14 @@ class Table:
 
     def cells(self, index: int, values: Floats, as_spelled: bool = False) -> list[Cell]:
         """Values of one column as numbers, labels and None."""
-        column = self.schema.columns[index]
-        if as_spelled:
-            spellings = self.spellings[index]
-            return [spellings[code] if code in spellings else column.cell(code) for code in values.tolist()]
-        return list(map(column.cell, values.tolist()))
+        cells: list[Cell] = self.schema.cells(values, index).tolist()
+        return list(map(self.spellings[index].get, values.tolist(), cells)) if as_spelled else cells
 
     def fills(self, completed: Floats, rows: slice = slice(None)) -> tuple[list[int], list[int], list[Cell]]:
         """The row (from the first of `rows`), the column and the new cell of each gap."""
         row_of, column_of = np.nonzero(self.gaps[rows])
-        values = completed[rows][row_of, column_of]
-        columns, schema = column_of.tolist(), self.schema.columns
-        cells = [schema[index].cell(value) for index, value in zip(columns, values.tolist(), strict=True)]
-        return row_of.tolist(), columns, cells
+        cells = self.schema.cells(completed[rows][row_of, column_of], column_of)
+        return row_of.tolist(), column_of.tolist(), cells.tolist()
 
     def complete(self, estimates: Floats) -> Floats:
         """The table's values with decoded `estimates` in the gaps. `estimates` is overwritten."""

@@ -121,8 +121,7 @@ def _draws(rows: Rows, table: Table, draws: Floats) -> Iterator[bytes]:
 def _levels(table: Table, levels: Floats) -> object:
     if not table.schema.categories:
         return np.ascontiguousarray(levels)
-    by_column = ([table.cells(index, values) for index, values in enumerate(level.T)] for level in levels)
-    return orjson.Fragment(encode([list(zip(*columns, strict=True)) for columns in by_column]))
+    return orjson.Fragment(encode(table.schema.cells(levels, np.arange(levels.shape[2])).tolist()))
 
 
 def _write_file(document: Document, table: Table, completion: Completion) -> bytes:
