@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from skimage import data, transform
 
 from app.core.arrays import Floats
-from app.core.imputer import Problem, impute
+from app.core.imputation import Problem, impute
 from app.core.masking import hide
 from app.core.registry import METHODS
 from app.core.runtime import Runtime

@@ -11,7 +11,7 @@ from sklearn.impute import KNNImputer
 from threadpoolctl import threadpool_limits
 
 from app.core.arrays import Floats
-from app.core.imputer import Imputation, Problem, impute
+from app.core.imputation import Imputation, Problem, impute
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from benchmarks import report

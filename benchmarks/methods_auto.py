@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from app.core.errors import TooLargeError
-from app.core.imputer import Imputation, Problem, impute
+from app.core.imputation import Imputation, Problem, impute
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from benchmarks import datasets, report

@@ -12,7 +12,7 @@ import orjson
 import pandas as pd
 from statsmodels import datasets
 
-from app.core.imputer import Problem, impute
+from app.core.imputation import Problem, impute
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from app.engine.threads import Threads
@@ -24,6 +24,8 @@ from benchmarks.server import started_server
 FORMATS = ("JSON", "CSV", "Excel", ".npy", "Parquet")
 # No other benchmark uses these tables.
 TABLES = {"macrodata": datasets.macrodata, "randhie": datasets.randhie}
+# This method, and `/v1/approximate` with it, get only the first rows.
+QUADRATIC, QUADRATIC_ROWS = "pyramid_classic", 5000
 # A call is repeated until it has taken so long in all, or five times, and the best counts.
 ENOUGH_SECONDS = 2
 
@@ -35,9 +37,12 @@ def run(options: report.Options) -> None:
             frame = TABLES[name].load_pandas().data
             frame = frame.mask(np.random.default_rng(options.seed).random(frame.shape) < 0.2)
             frame.columns = list(map(str, range(frame.shape[1])))
-            table = Table(server.client, frame)
-            rows = [*map(table.method_row, METHODS), *table.route_rows()]
-            page = page_seconds(server.url, table.files[0], list(METHODS))
+            table, head = Table(server.client, frame), Table(server.client, frame[:QUADRATIC_ROWS])
+            others = [method for method in METHODS if method != QUADRATIC]
+            rows = [*map(table.method_row, others), head.method_row(QUADRATIC)]
+            rows += [*table.route_rows(), head.approximation_row()]
+            page = page_seconds(server.url, head.files[0], [QUADRATIC])
+            page |= page_seconds(server.url, table.files[0], others)
             header = ["{}, {:,} x {}, in ms".format(name, *frame.shape), "core", *FORMATS, "page"]
             in_ms = [
                 [label, *(each and 1000 * each for each in (*seconds, page.get(label.strip("`"))))]
@@ -62,6 +67,7 @@ class Table:
             npy.getvalue(),
             frame.to_parquet(),
         ]
+        self._in_each_format("/v1/impute", method="simple")  # A worker loads a format's library on first use.
 
     def method_row(self, name: str) -> tuple:
         threads = Threads(os.cpu_count() or 1, lambda: 1)
@@ -84,7 +90,6 @@ class Table:
             "`/v1/models/{id}/impute`": each(f"{model}/impute"),
             "`/v1/inspect`": each("/v1/inspect"),
             "`/v1/evaluate`, `pyramid` and `knn`": each("/v1/evaluate", methods=["pyramid", "knn"]),
-            "`/v1/approximate`": each("/v1/approximate", value_columns=["0"]),
             "`pyramid` as a job": each("/v1/impute", send=self._as_job),
             "export": [_seconds(lambda: self.client.get(f"{model}/export").raise_for_status())],
             "import": [_seconds(lambda: self._post("/v1/models/import", content=blob))],
@@ -92,6 +97,9 @@ class Table:
         return [
             (name, None, *seconds, *[None] * (len(FORMATS) - len(seconds))) for name, seconds in rows.items()
         ]
+
+    def approximation_row(self) -> tuple:
+        return "`/v1/approximate`", None, *self._in_each_format("/v1/approximate", value_columns=["0"])
 
     def _in_each_format(self, path: str, send: Callable | None = None, **options: object) -> list[float]:
         form = {"options": orjson.dumps(options).decode()}

@@ -10,7 +10,7 @@ from app.core.arrays import Floats
 from app.core.classic.kernels import Kernel
 from app.core.classic.parameters import PyramidClassicParameters
 from app.core.classic.pyramid import ROUNDING, build_pyramid, make_kernel, refuse_endless
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import InvalidInputError, Place, invalid_field
 from app.core.method import Report
 from app.core.runtime import Runtime
 from app.core.scaling import fit_scaling
@@ -85,19 +85,19 @@ def _check(
 ) -> None:
     if len(values) != len(points):
         detail = f"`data` has {len(points)} points and `values` has {len(values)} rows. Send a row for each."
-        raise InvalidInputError("shape_mismatch", detail, [Place(detail, field="values")])
+        raise invalid_field("values", detail, "shape_mismatch")
     if parameters.directions == 2 and values.shape != points.shape:
         detail = (
             f"Two directions need `values` as wide as `data` ({points.shape[1]}), and not {values.shape[1]}. "
             "Set `directions` to 1."
         )
-        raise InvalidInputError("shape_mismatch", detail, [Place(detail, field="values")])
+        raise invalid_field("values", detail, "shape_mismatch")
     if new_points is not None and new_points.shape[1] != points.shape[1]:
         detail = f"`new_data` has {new_points.shape[1]} columns, and `data` has {points.shape[1]}."
-        raise InvalidInputError("shape_mismatch", detail, [Place(detail, field="new_data")])
+        raise invalid_field("new_data", detail, "shape_mismatch")
     if parameters.standardize == "rows":
         detail = 'A new point has no values to take units from. Set `standardize` to "columns" or "none".'
-        raise InvalidInputError("invalid_standardize", detail, [Place(detail, field="standardize")])
+        raise invalid_field("standardize", detail, "invalid_standardize")
     for field, matrix in (("data", points), ("values", values)):
         empty = np.flatnonzero(np.isnan(matrix).all(axis=0)).tolist()
         if empty or not matrix.size:

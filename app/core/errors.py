@@ -52,3 +52,8 @@ class TooLargeError(PyrafillError):
 
 class UnknownFormatError(PyrafillError):
     """The body is in no format that the service reads."""
+
+
+def invalid_field(field: str | None, detail: str, code: str = "invalid_request") -> InvalidInputError:
+    """An error whose one place is a field of the request, or the request as a whole."""
+    return InvalidInputError(code, detail, [Place(detail, field=field)])

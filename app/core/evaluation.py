@@ -9,7 +9,8 @@ import numpy as np
 from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import InvalidInputError, TooLargeError
 from app.core.groups import group_starts
-from app.core.imputer import Extras, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras
 from app.core.masking import Mechanism, hide
 from app.core.method import Parameters, Standardize
 from app.core.methods.simple import SimpleParameters

@@ -1,24 +1,22 @@
-"""The steps that all methods share, from a matrix in the caller's units to its fill."""
+"""A fitted method: it fills new rows, and brings any estimate back to the caller's units."""
 
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
 from app.core.arrays import Axes, Floats, Indices, Mask
 from app.core.draws import Gaps, draw_errors
-from app.core.errors import InvalidInputError, Place
-from app.core.evidence import Evidence, find_evidence
-from app.core.factors import Sample, sample_rows
+from app.core.errors import InvalidInputError, invalid_field
+from app.core.evidence import Evidence
+from app.core.factors import Sample
 from app.core.groups import are_numbers
-from app.core.method import Context, Estimate, Method, Model, Parameters, Report
+from app.core.method import Estimate, Model
 from app.core.notices import Notice, positions
-from app.core.quality import Quality, measure_quality
 from app.core.runtime import Runtime
-from app.core.scaling import Scaling, Units, fit_scaling
-from app.core.tuning import hold_out
-from app.core.uncertainty import Calibration, calibrate
+from app.core.scaling import Scaling, Units
+from app.core.uncertainty import Calibration
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Filled:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class Batch:
     """The rows being filled, in the columns that the method sees."""
 
     standardized: Floats
@@ -84,8 +82,8 @@ class Imputer:
 
     def fill(self, rows: Floats, extras: Extras, runtime: Runtime) -> Filled:
         if extras.draws and self.sample is None:
-            raise _cannot_draw()
-        used = _take(rows, self.used)
+            raise cannot_draw()
+        used = take_columns(rows, self.used)
         units = self.scaling.units(used)
         standardized, notices = units.standardize(used), []
         if (far := self.evidence.far_cells(standardized)) is not None:
@@ -93,15 +91,15 @@ class Imputer:
             message = "These cells lie far outside the training data, so their rows' fills are less sure."
             columns = tuple(np.unique(self.groups[self.used[far.any(axis=0)]]).tolist())
             notices.append(Notice("outside_training_data", message, positions(far.any(axis=1)), columns))
-        batch = _Rows(standardized, units, np.isnan(used))
-        filling, drawing = _split_progress(runtime, extras)
+        batch = Batch(standardized, units, np.isnan(used))
+        filling, drawing = split_progress(runtime, extras)
         estimate = self.model.fill(batch.standardized, filling, extras.levels)
-        return self._finish(rows, batch, estimate, notices, extras, drawing)
+        return self.finish(rows, batch, estimate, notices, extras, drawing)
 
-    def _finish(
+    def finish(
         self,
         rows: Floats,
-        batch: _Rows,
+        batch: Batch,
         estimate: Estimate,
         notices: list[Notice],
         extras: Extras,
@@ -154,7 +152,7 @@ class Imputer:
         levels = None
         if estimate.levels is not None:
             chosen = extras.rows_with_levels
-            levels = self.scaling.units(_take(rows[chosen], self.used)).restore(estimate.levels)
+            levels = self.scaling.units(take_columns(rows[chosen], self.used)).restore(estimate.levels)
             if unsupported is not None:
                 np.copyto(levels, self.scaling.mean, where=unsupported[chosen])
             levels = self._widen(levels)
@@ -173,76 +171,9 @@ class Imputer:
         return wide
 
 
-@dataclass(frozen=True)
-class Imputation:
-    imputer: Imputer
-    filled: Filled
-    """Its notices include the report's and the quality's."""
-    report: Report
-    quality: Quality | None
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A matrix to fill, and how."""
-
-    matrix: Floats
-    """(rows, columns) float64 in C order, with NaN for gaps and no infinity."""
-    method: Method[Any]
-    parameters: Parameters
-    groups: Indices | None = None
-    """As `Context.groups`. None where every column is a number."""
-    extras: Extras = field(default_factory=Extras)
-
-
-def impute(problem: Problem, runtime: Runtime) -> Imputation:
-    matrix, method, extras = problem.matrix, problem.method, problem.extras
-    if extras.draws and not method.can_draw:
-        raise _cannot_draw()
-    groups = np.arange(matrix.shape[1]) if problem.groups is None else problem.groups
-    gaps = np.isnan(matrix)
-    used = np.flatnonzero(~gaps.all(axis=0))
-    if len(used) == 0:
-        raise InvalidInputError("no_known_cell", "Every cell is missing. Send at least one known value.")
-    present_groups, used_groups = np.unique(groups[used], return_inverse=True)
-    mode = problem.parameters.scaling_mode()
-    known_columns = _take(matrix, used)
-    scaling = fit_scaling(known_columns, mode, used_groups)
-    units = scaling.units(known_columns)
-    standardized = units.standardize(known_columns)
-    batch = _Rows(standardized, units, _take(gaps, used))
-
-    fitting, drawing = _split_progress(runtime, extras)
-    context = Context(used_groups, extras.seed, extras.rows_with_levels if extras.levels else None, fitting)
-    fit = method.fit(standardized, problem.parameters, context)
-    report, held_out = fit.report, fit.held_out
-    if held_out is None and extras.coverage is not None:
-        held_out = hold_out(method.fit, standardized, report.parameters, replace(context, runtime=drawing))
-        drawing = drawing.between(1, 1)
-
-    notices = list(report.notices)
-    if report.converged is False:
-        message = "The iteration stopped before it converged. Raise `max_iterations` or `tolerance`."
-        notices.append(Notice("not_converged", message))
-    deviation = scaling.standardized_deviation()
-    quality = calibration = None
-    if held_out is not None:
-        calibration = calibrate(standardized, held_out, deviation, are_numbers(used_groups))
-        quality = measure_quality(standardized, held_out, units, used_groups, present_groups)
-        notices += quality.notices()
-    sample = (
-        sample_rows(standardized, fit.estimate.values, deviation, extras.seed) if method.can_draw else None
-    )
-    evidence = find_evidence(standardized, batch.gaps)
-    imputer = Imputer(groups, used, scaling, evidence, method.reads_the_row, fit.model, calibration, sample)
-    filled = imputer._finish(matrix, batch, fit.estimate, notices, extras, drawing)
-    report = replace(report, parameters=report.parameters.model_copy(update={"standardize": mode}))
-    return Imputation(imputer, filled, report, quality)
-
-
-def _cannot_draw() -> InvalidInputError:
+def cannot_draw() -> InvalidInputError:
     detail = "This method cannot give honest `draws`, since it does not model its errors. Use `pyramid`."
-    return InvalidInputError("cannot_draw", detail, [Place(detail, field="draws")])
+    return invalid_field("draws", detail, "cannot_draw")
 
 
 def _cannot_calibrate() -> InvalidInputError:
@@ -253,11 +184,11 @@ def _cannot_calibrate() -> InvalidInputError:
     )
 
 
-def _split_progress(runtime: Runtime, extras: Extras) -> tuple[Runtime, Runtime]:
+def split_progress(runtime: Runtime, extras: Extras) -> tuple[Runtime, Runtime]:
     if not extras.draws and extras.coverage is None:
         return runtime, runtime
     return runtime.between(0, 0.7), runtime.between(0.7, 1)
 
 
-def _take(matrix: Any, columns: Indices) -> Any:
+def take_columns(matrix: Any, columns: Indices) -> Any:
     return matrix if len(columns) == matrix.shape[1] else matrix.take(columns, axis=1)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import invalid_field
 from app.core.groups import group_starts
 
 Mechanism = Literal["mcar", "mar", "mnar"]
@@ -43,7 +43,7 @@ def hide(
             f"must be hidden and at most {len(cells):,} can be, since each column keeps one{spared}. "
             "Change `fraction`, or send more data."
         )
-        raise InvalidInputError("cannot_hide", detail, [Place(detail, field="fraction")])
+        raise invalid_field("fraction", detail, "cannot_hide")
     hidden = np.zeros(table.shape, dtype=bool)
     hidden.flat[cells[np.argpartition(-urge.take(cells), count - 1)[:count]]] = True
     return hidden.take(groups, axis=1)

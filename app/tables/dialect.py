@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import charset_normalizer
 import clevercsv
 
-from app.core.errors import InvalidInputError, Place, Remedy, UnknownFormatError
+from app.core.errors import InvalidInputError, Place, Remedy, UnknownFormatError, invalid_field
 from app.tables.numerals import any_number
 
 BOM = "\ufeff"
@@ -38,7 +38,7 @@ def read_lines(content: bytes, encoding: str | None) -> tuple[list[str], str]:
         lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="").readlines()
     except (LookupError, ValueError):
         detail = "The file cannot be decoded in that encoding. Correct `read.encoding`, or leave it out."
-        raise InvalidInputError("invalid_encoding", detail, [Place(detail, field="read.encoding")]) from None
+        raise invalid_field("read.encoding", detail, "invalid_encoding") from None
     start = "".join(lines[:_SAMPLE_LINES])[:_SAMPLE_CHARACTERS]
     if len(_CONTROLS.findall(start)) > 2 + len(start) // 20:
         raise _not_text()

@@ -5,10 +5,10 @@ from importlib.util import find_spec
 from app.core.errors import UnknownFormatError
 from app.tables.delimited import read_delimited
 from app.tables.document import Document
+from app.tables.excel.workbook import XLS, XLSX, read_workbook
 from app.tables.grid import Grid, no_rows
 from app.tables.npy import read_npy
 from app.tables.options import ReadOptions
-from app.tables.workbook import XLS, XLSX, read_workbook
 
 _OTHER_FORMATS = {
     b"%PDF-": "a PDF",

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from app.core.arrays import Floats
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import InvalidInputError, Place, invalid_field
 from app.tables import kinds
 from app.tables.grid import Grid, Label, default_names, shown
 from app.tables.markers import without_markers
@@ -174,4 +174,4 @@ def _check_bounds(schema: Schema, options: TableOptions) -> None:
         else:
             continue
         detail = f"Column {shown(column.name)} {problem}. Change its bounds or its `type`."
-        raise InvalidInputError("invalid_bounds", detail, [Place(detail, field="column_options")])
+        raise invalid_field("column_options", detail, "invalid_bounds")

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic_core import from_json, to_json
 
 from app.core.arrays import Floats
-from app.core.errors import MAX_PLACES, InvalidInputError, Place
+from app.core.errors import MAX_PLACES, InvalidInputError, Place, invalid_field
 from app.tables.grid import Cell, Grid, check_cells, no_rows, shown
 from app.tables.table import Table
 
@@ -52,7 +52,7 @@ def read_rows(
     """Records may hold only the keys in `names`, if there are any."""
     if not isinstance(data, list):
         detail = "`data` must be an array of rows, each an array or an object."
-        raise InvalidInputError("invalid_request", detail, [Place(detail, field="data")])
+        raise invalid_field("data", detail)
     forms = set(map(type, data))
     if forms == {dict}:
         names = _keys(data, names, from_model)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from app.core.arrays import Indices
-from app.core.errors import MAX_PLACES, InvalidInputError, Place, Remedy
+from app.core.errors import MAX_PLACES, InvalidInputError, Place, Remedy, invalid_field
 from app.core.notices import Notice
 from app.tables.grid import Cell, Grid, check_cells, no_rows
 from app.tables.header import Top, find_top
@@ -104,7 +104,7 @@ def _top(rows: Rows, occupied: list[int], options: ReadOptions) -> Top:
         return Top(None, 0)
     if options.header_row not in occupied:
         detail = f"Row {options.header_row}, counting from 0, is empty or past the end. Correct `header_row`."
-        raise InvalidInputError("invalid_request", detail, [Place(detail, field="read.header_row")])
+        raise invalid_field("read.header_row", detail)
     return Top(options.header_row, options.header_row + 1)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from app.core.arrays import Floats, Indices, Mask
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import InvalidInputError, Place, invalid_field
 from app.core.notices import Notice, positions
 from app.tables.grid import Cell, Grid, shown
 from app.tables.inference import unknown_columns
@@ -102,7 +102,7 @@ def match_columns(names: Sequence[str] | None, width: int, stored: Schema) -> In
         raise unknown_columns(unknown, "columns", "The model's description lists its columns.")
     if len(places) < len(stored.names) or len(set(names)) < len(names):
         detail = "Some columns share a name, so they must be sent in the model's own order."
-        raise InvalidInputError("duplicate_column", detail, [Place(detail, field="columns")])
+        raise invalid_field("columns", detail, "duplicate_column")
     return np.array([places[name] for name in names])
 
 

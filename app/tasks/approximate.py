@@ -8,7 +8,7 @@ import numpy as np
 
 from app.core import approximation
 from app.core.arrays import Floats
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import InvalidInputError, invalid_field
 from app.core.methods.pyramid_classic import PyramidClassicParameters
 from app.core.runtime import Runtime
 from app.schemas.approximate import ApproximateOptions
@@ -31,9 +31,11 @@ def approximate(task: TaskInput, runtime: Runtime) -> TaskOutput:
     schema = table.schema
     if schema.categories:
         name = shown(schema.names[schema.categories[0]])
-        raise _invalid(f"Points are numbers, and column {name} is a category. Leave it out.", "use_columns")
+        raise invalid_field(
+            "use_columns", f"Points are numbers, and column {name} is a category. Leave it out."
+        )
     if (options.values is None) == (options.value_columns is None):
-        raise _invalid("Send either `values` or `value_columns`.", "values")
+        raise invalid_field("values", "Send either `values` or `value_columns`.")
 
     numeric = {schema.names[index]: index for index in schema.used.tolist()}
     wanted = options.value_columns or ()
@@ -41,7 +43,7 @@ def approximate(task: TaskInput, runtime: Runtime) -> TaskOutput:
         raise unknown_columns(unknown, "value_columns", "Name columns of numbers in `value_columns`.")
     coordinates = [index for index in schema.used.tolist() if schema.names[index] not in wanted]
     if not coordinates:
-        raise _invalid("`value_columns` leaves no column for the points.", "value_columns")
+        raise invalid_field("value_columns", "`value_columns` leaves no column for the points.")
     if options.values is None:
         values = table.values.take([numeric[name] for name in wanted], axis=1)
     else:
@@ -80,7 +82,3 @@ def _matrix(rows: list[Any], names: Sequence[str] | None, field: str, max_cells:
     except InvalidInputError as error:
         places = [replace(place, field=field) for place in error.places]
         raise InvalidInputError(error.code, f"In `{field}`: {error.detail}", places) from None
-
-
-def _invalid(detail: str, field: str) -> InvalidInputError:
-    return InvalidInputError("invalid_request", detail, [Place(detail, field=field)])

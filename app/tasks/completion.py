@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.core.arrays import Floats
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import invalid_field
 from app.core.imputer import Extras, Filled
 from app.core.notices import LISTED, Notice
 from app.schemas.impute import ExtraOptions
@@ -38,7 +38,7 @@ def extras_of(
     levels, intervals = "levels" in options.include, "intervals" in options.include
     if level_rows is not None and not (levels and max(level_rows) < rows):
         detail = f'`level_rows` takes positions below {rows:,}, and needs `include: ["levels"]`.'
-        raise InvalidInputError("invalid_request", detail, [Place(detail, field="level_rows")])
+        raise invalid_field("level_rows", detail)
     height = rows * (1 + options.draws + 2 * intervals) + levels * level_count * len(
         level_rows or range(rows)
     )

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from app.core import imputer
-from app.core.errors import InvalidInputError, Place
+from app.core import imputation
+from app.core.errors import invalid_field
 from app.core.method import Method, Parameters
 from app.core.quality import ColumnQuality, Quality
 from app.core.registry import METHODS
@@ -31,24 +31,24 @@ def impute(task: TaskInput, runtime: Runtime) -> TaskOutput:
         check_model_size(method.model_bytes(*shape, parameters), task.limits)
 
     runtime.progress(0.05)
-    problem = imputer.Problem(schema.encode(table.values), method, parameters, schema.groups, extras)
-    imputation = imputer.impute(problem, runtime.between(0.05, 0.95))
+    problem = imputation.Problem(schema.encode(table.values), method, parameters, schema.groups, extras)
+    result = imputation.impute(problem, runtime.between(0.05, 0.95))
 
-    report = _report(imputation, schema)
+    report = _report(result, schema)
     model = None
     if task.keep_as:
-        model, summary = save_model(imputation.imputer, table, report, task.keep_as, task.limits)
+        model, summary = save_model(result.imputer, table, report, task.keep_as, task.limits)
         report["model"] = summary
-    completion = decode(imputation.filled, schema, table)
+    completion = decode(result.filled, schema, table)
     # The reply to a large table needs the memory that these hold.
-    del imputation, problem
+    del result, problem
     return replace(reply(task, options, writers, table, completion, report), model=model)
 
 
 def check_levels(method: Method[Any], parameters: Parameters, options: ExtraOptions) -> None:
     if "levels" in options.include and not method.level_count(parameters):
         detail = f"`{method.name}` has no levels. Use `pyramid`, or leave `levels` out of `include`."
-        raise InvalidInputError("no_levels", detail, [Place(detail, field="include")])
+        raise invalid_field("include", detail, "no_levels")
 
 
 def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Writers]:
@@ -65,8 +65,8 @@ def _read(task: TaskInput) -> tuple[ImputeOptions, Parameters, Table, Writers]:
     return options, parameters, table, choose_writers(task, received.origin, received.grid, table, options)
 
 
-def _report(imputation: imputer.Imputation, schema: Schema) -> dict[str, Any]:
-    report = imputation.report
+def _report(result: imputation.Imputation, schema: Schema) -> dict[str, Any]:
+    report = result.report
     return {
         "method": report.parameters.model_dump(mode="json"),
         "standardize": report.parameters.standardize,
@@ -74,7 +74,7 @@ def _report(imputation: imputer.Imputation, schema: Schema) -> dict[str, Any]:
         "error_curve": report.error_curve,
         "converged": report.converged,
         "details": dict(report.details),
-        "quality": _quality(imputation.quality, schema) if imputation.quality else None,
+        "quality": _quality(result.quality, schema) if result.quality else None,
     }
 
 

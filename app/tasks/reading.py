@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import InvalidInputError, Place, invalid_field
 from app.core.method import Parameters, Standardize
 from app.core.notices import Notice
 from app.tables.doubts import find_doubts
@@ -37,7 +37,7 @@ def prepare(
         table = _without_categories(grid, table, options)
     if len(table.schema.used) == 0:
         detail = "No column holds numbers or categories. Give one a `type` in `column_options`."
-        raise InvalidInputError("nothing_to_fill", detail, [Place(detail, field="column_options")])
+        raise invalid_field("column_options", detail, "nothing_to_fill")
     cells = len(table.values) * len(table.schema.groups)
     check_cells(cells, max_cells, "With a column for each label, the table has")
     return table, mode

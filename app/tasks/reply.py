@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 
 from app.core.arrays import Floats
-from app.core.errors import InvalidInputError, Place
+from app.core.errors import invalid_field
 from app.schemas.impute import ExtraOptions
 from app.tables.as_json import json_rows
 from app.tables.document import AddedColumn, Document
@@ -46,20 +46,17 @@ def choose_writers(
     """Refuses, before any work, the extras that the reply cannot hold."""
     if isinstance(origin, Rows):
         if "file" in options.include:
-            raise _cannot_include("`file` is for an upload. Leave it out of `include`.")
+            raise invalid_field("include", "`file` is for an upload. Leave it out of `include`.")
         return Writers(origin, None)
     if task.wants_json:
         return Writers(json_rows(grid, table), origin if "file" in options.include else None)
     fitting = () if options.draws or origin.suffix == ".npy" else ("intervals",)
     if unfit := [extra for extra in options.include if extra not in fitting]:
-        raise _cannot_include(
-            f"This file has no place for `{unfit[0]}`. Send `Accept: application/json` to get JSON."
+        raise invalid_field(
+            "include",
+            f"This file has no place for `{unfit[0]}`. Send `Accept: application/json` to get JSON.",
         )
     return Writers(None, origin)
-
-
-def _cannot_include(detail: str) -> InvalidInputError:
-    return InvalidInputError("invalid_request", detail, [Place(detail, field="include")])
 
 
 def reply(

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, from_json, to_json
 
-from app.core.errors import MAX_PLACES, InvalidInputError, Place
+from app.core.errors import MAX_PLACES, InvalidInputError, Place, invalid_field
 from app.schemas.methods import BY_NAME, WITH_PARAMETERS
 from app.tables.document import Document
 from app.tables.files import read_file
@@ -87,10 +87,10 @@ def _parse_object(text: bytes, what: str, max_cells: int | None = None) -> dict[
         fields = from_json(text.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
         detail = f"{what} is not valid JSON: {str(error)[:_LONGEST_MESSAGE]}."
-        raise InvalidInputError("invalid_json", detail, [Place(detail)]) from None
+        raise invalid_field(None, detail, "invalid_json") from None
     if not isinstance(fields, dict):
         detail = f'{what} must be a JSON object, such as {{"data": [[1, null], [2, 4]]}}.'
-        raise InvalidInputError("invalid_request", detail, [Place(detail)])
+        raise invalid_field(None, detail)
     return fields
 
 

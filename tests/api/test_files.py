@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from python_calamine import CalamineWorkbook
 
-from app.tables.xlsx_styles import MARK_COLOUR
+from app.tables.excel.styles import MARK_COLOUR
 
 
 @pytest.fixture

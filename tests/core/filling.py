@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from app.core.imputer import Extras, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 

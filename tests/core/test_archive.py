@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from app.core import archive
 from app.core.arrays import Axes, Floats, Indices, Mask, Singles
 from app.core.errors import InvalidInputError
-from app.core.imputer import Extras, Imputer, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras, Imputer
 from app.core.registry import DEFAULT
 from app.core.runtime import Runtime
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from app.core.approximation import approximate
 from app.core.classic import kernels
 from app.core.errors import InvalidInputError, TooLargeError
-from app.core.imputer import Extras, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras
 from app.core.methods.pyramid_classic import METHOD, PyramidClassicParameters
 from app.core.runtime import Runtime
 from tests.core.literal_pyramid import literal_pyramid

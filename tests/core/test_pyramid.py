@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from app.core.errors import TooLargeError
-from app.core.imputer import Extras, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras
 from app.core.methods.pyramid import METHOD, MOST_COLUMNS, PyramidParameters
 from app.core.runtime import Runtime
 

@@ -8,7 +8,8 @@ from hypothesis.extra.numpy import arrays
 
 from app.core import archive
 from app.core.errors import InvalidInputError
-from app.core.imputer import Extras, Imputer, Problem, impute
+from app.core.imputation import Problem, impute
+from app.core.imputer import Extras, Imputer
 from app.core.registry import METHODS
 from app.core.runtime import Runtime
 from benchmarks import rubin

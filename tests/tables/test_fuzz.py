@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.core.errors import PyrafillError
-from app.tables.xlsx import Package
+from app.tables.excel.package import Package
 from app.tasks.inspect import inspect
 from tests.tables.test_arrays import mixed, npy, parquet
 from tests.tables.test_workbook import saved, workbook

@@ -10,8 +10,8 @@ from openpyxl.chart import BarChart, Reference
 from python_calamine import CalamineWorkbook
 
 from app.core.errors import TooLargeError, UnknownFormatError
-from app.tables.xlsx import Package
-from app.tables.xlsx_styles import MARK_COLOUR
+from app.tables.excel.package import Package
+from app.tables.excel.styles import MARK_COLOUR
 from app.tasks.inspect import inspect
 from tests.tasks.calls import place, refusal, upload, upload_for_json
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from app.core import archive, imputer
+from app.core import archive, imputation, imputer
 from app.core.errors import TooLargeError
 from app.schemas.impute import EXAMPLE
 from app.schemas.models import ExtendReply, ExtendRequest, ModelDescription, ModelReply
@@ -108,7 +108,7 @@ def test_a_model_from_a_file_applies_its_schema_to_files_and_json():
 
 
 def test_a_model_too_large_to_store_is_refused_before_the_fit(monkeypatch):
-    monkeypatch.setattr(imputer, "impute", lambda *_: pytest.fail("The fit ran."))
+    monkeypatch.setattr(imputation, "impute", lambda *_: pytest.fail("The fit ran."))
     limits = replace(LIMITS, max_model_bytes=10)
     assert refusal(send, impute, EXAMPLE, limits, keep_as=STAMP, kind=TooLargeError).code == "model_too_large"
 

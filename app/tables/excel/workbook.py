@@ -16,15 +16,15 @@ from app.core.arrays import Floats, Indices, Mask
 from app.core.errors import TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
-from app.tables.formulas import derived_columns
+from app.tables.excel.formulas import derived_columns
+from app.tables.excel.package import Package
+from app.tables.excel.sheets import Cells, as_labels, first_table, read_sheet, reading_workbook
+from app.tables.excel.worksheet import MOST_COLUMNS, MOST_ROWS, Edit
 from app.tables.grid import Cell, Grid, shown
 from app.tables.layout import Layout, read_table
 from app.tables.options import ReadOptions
 from app.tables.rows import SheetRows
-from app.tables.sheets import Cells, as_labels, first_table, read_sheet, reading_workbook
 from app.tables.table import Table
-from app.tables.worksheet import MOST_COLUMNS, MOST_ROWS, Edit
-from app.tables.xlsx import Package
 
 XLSX = b"PK\x03\x04"
 XLS = b"\xd0\xcf\x11\xe0"

@@ -5,7 +5,7 @@ import datetime
 
 from lxml import etree
 
-from app.tables.xlsx_xml import parse
+from app.tables.excel.markup import parse
 
 MARK_COLOUR = "FFFFF2CC"
 # Excel's built-in number formats.

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import openpyxl
 
-from app.tables import xlsx_xml
+from app.tables.excel import markup
+from app.tables.excel.markup import parse, serialize
+from app.tables.excel.styles import Styles
+from app.tables.excel.worksheet import Edit, Worksheet
 from app.tables.grid import check_unpacked
-from app.tables.worksheet import Edit, Worksheet
-from app.tables.xlsx_styles import Styles
-from app.tables.xlsx_xml import parse, serialize
 
 
 class Package:
     """The parts of a workbook. A damaged one raises one of `Package.ERRORS`."""
 
-    ERRORS = (zipfile.BadZipFile, *xlsx_xml.ERRORS, LookupError, ValueError, StopIteration)
+    ERRORS = (zipfile.BadZipFile, *markup.ERRORS, LookupError, ValueError, StopIteration)
 
     def __init__(self, content: bytes, max_bytes: int) -> None:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:

@@ -10,8 +10,8 @@ from openpyxl.formula.tokenizer import Token, Tokenizer, TokenizerError
 from openpyxl.utils.cell import get_column_letter
 
 from app.core.arrays import Mask
+from app.tables.excel.worksheet import Worksheet
 from app.tables.layout import Layout
-from app.tables.worksheet import Worksheet
 
 _FORMULAS_READ = 3
 _LONGEST_FORMULA = 1000

@@ -21,9 +21,9 @@ from python_calamine import (
 
 from app.core.arrays import Mask
 from app.core.errors import InvalidInputError, Place, Remedy
+from app.tables.excel.package import Package
 from app.tables.grid import check_cells, check_unpacked, no_rows, shown
 from app.tables.numerals import any_number
-from app.tables.xlsx import Package
 
 Cells = list[list[Any]]
 

@@ -16,8 +16,8 @@ from openpyxl.utils.cell import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
 from app.core.arrays import Indices
-from app.tables.xlsx_styles import DATE_FORMATS, Styles
-from app.tables.xlsx_xml import usual_sheet
+from app.tables.excel.markup import usual_sheet
+from app.tables.excel.styles import DATE_FORMATS, Styles
 
 MOST_ROWS, MOST_COLUMNS = 1 << 20, 1 << 14
 Edit = tuple[int, int, Any, bool]
