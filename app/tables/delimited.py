@@ -8,7 +8,6 @@ from itertools import chain, pairwise, repeat
 
 import numpy as np
 
-from app.core.arrays import Floats
 from app.core.errors import invalid_field
 from app.core.notices import Notice
 from app.tables.delimited_text import DelimitedText
@@ -42,7 +41,7 @@ def read_delimited(content: bytes, options: ReadOptions, max_cells: int) -> tupl
             f"The file is not Unicode, and was read as {encoding}. If names look wrong, set `read.encoding`."
         )
         grid = replace(grid, notices=(*grid.notices, Notice("encoding_guessed", message)))
-    samples = _samples(rows, layout, grid.numbers)
+    samples = _samples(rows, layout, grid)
     return grid, DelimitedText(records, rows.lengths, layout, delimiter, encoding, bom, samples)
 
 
@@ -72,7 +71,8 @@ def _parse(lines: list[str], delimiter: str) -> tuple[TextRows, list[str]]:
     return rows, ["".join(lines[start:end]) for start, end in pairwise(ends[:-1])]
 
 
-def _samples(rows: TextRows, layout: Layout, numbers: Floats) -> list[list[str]]:
+def _samples(rows: TextRows, layout: Layout, grid: Grid) -> list[list[str]]:
+    numbers = grid.numbers
     row_at = cache(lambda row: rows[layout.rows[row]])
     spread = range(0, len(numbers), len(numbers) // _STYLE_ROWS + 1)
     sampled = list(map(row_at, spread))
@@ -80,4 +80,7 @@ def _samples(rows: TextRows, layout: Layout, numbers: Floats) -> list[list[str]]
     for index in np.flatnonzero(np.isnan(numbers[spread]).all(axis=0)).tolist():
         known = np.flatnonzero(~np.isnan(numbers[:, index]))[:_STYLE_ROWS].tolist()
         samples[index] = [row_at(row)[layout.columns[index]] for row in known]
+    for index in grid.padded:
+        # The smallest number shows the padding.
+        samples[index].append(row_at(int(np.nanargmin(abs(numbers[:, index]))))[layout.columns[index]])
     return samples

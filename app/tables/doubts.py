@@ -14,7 +14,7 @@ from app.tables.table import Table
 
 _SAMPLE_CELLS = 200_000
 _NEARLY_ALL = 0.98
-_CHANCE = 1e-6
+_CHANCE = 1e-4
 
 
 def find_doubts(grid: Grid, table: Table, options: TableOptions) -> Iterator[Notice]:
@@ -77,11 +77,13 @@ def _gaps_that_follow_a_label(table: Table) -> tuple[int, ...]:
     sample = slice(None, None, len(table.values) // max(_SAMPLE_CELLS // len(schema.groups), 100) + 1)
     gaps = table.gaps[sample].astype(np.float32)
     found = np.zeros(len(schema.columns), dtype=bool)
+    # Among many pairs of a column and a label, some would match by chance.
+    chance = _CHANCE / (len(found) * len(schema.groups))
     for index in schema.categories[: max(100 * _SAMPLE_CELLS // gaps.size, 1)]:
         codes = table.values[sample, index]
         has_label = codes == np.arange(min(len(schema.columns[index].labels), kinds.MOST_LABELS))[:, None]
         rows, inside = has_label.sum(axis=1, keepdims=True), has_label @ gaps
         elsewhere = (inside.sum(axis=0) - inside + 1) / (rows.sum() - rows + 2)
-        follows = (inside >= _NEARLY_ALL * rows) & (elsewhere < 0.5) & (elsewhere**rows < _CHANCE)
+        follows = (inside >= _NEARLY_ALL * rows) & (elsewhere < 0.5) & (elsewhere**rows < chance)
         found |= follows.any(axis=0)
     return tuple(np.flatnonzero(found).tolist())

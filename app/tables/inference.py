@@ -45,8 +45,9 @@ def infer_schema(grid: Grid, options: TableOptions, keep_sign: bool = False) -> 
     if grid.is_file:
         _describe_file_numbers(grid, columns, numbers, typed)
     for index in set(grid.padded).difference(text):
-        kind = columns[index].type
-        if kind == "category" or (kind == "integer" and index not in typed and _are_codes(numbers[:, index])):
+        column = columns[index]
+        is_open = column.type == "integer" and index not in typed and column.min is column.max is None
+        if column.type == "category" or (is_open and kinds.are_codes(grid.cells(index), numbers[:, index])):
             _describe_text(grid, draft, numbers, index, is_category=True)
             text.append(index)
     for index, column in enumerate(columns):
@@ -137,12 +138,6 @@ def _describe_text(grid: Grid, draft: Schema, numbers: Floats, index: int, is_ca
     else:
         column.type = "category"
         column.labels = tuple(_file_labels(labels) if grid.is_file else labels.values())
-
-
-def _are_codes(column: Floats) -> bool:
-    """For whole numbers with leading zeros: between store 02 and store 10 there may be no store 04."""
-    known = column[~np.isnan(column)]
-    return len(np.unique(known)) <= min(kinds.MOST_LABELS, len(known) / 2)
 
 
 def _file_labels(keys: Iterable[str]) -> list[Label]:

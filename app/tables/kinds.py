@@ -3,16 +3,20 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import compress
 
 import numpy as np
 
 from app.core.arrays import Floats, Indices
+from app.tables.grid import Cell
+from app.tables.markers import far_codes
 from app.tables.schema import MOST_DECIMALS
 
 MOST_LABELS = 100
 _SAMPLE_ROWS = 200
 _MANY_ROWS = 30
+_ROWS_FOR_A_CODE = 4
 
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
 _ID_WORDS = {"id", "ids", "uuid", "guid", "identifier", "rowid", "rownames"}
@@ -51,6 +55,19 @@ def why_number_passes(name: str, column: Floats, is_padded: bool) -> str | None:
     could_tell = not name or len(column) >= _MANY_ROWS or bool((column[1:] > column[:-1]).all())
     never_repeats = could_tell and len(np.unique(column[~np.isnan(column)])) == len(column)
     return "id" if mostly_counts_up or never_repeats or is_padded else None
+
+
+def are_codes(cells: Sequence[Cell], column: Floats) -> bool:
+    """For whole numbers with leading zeros: between store 02 and store 10 there may be no store 04.
+
+    Hours and padded measurements leave few such holes, or seldom repeat.
+    """
+    known = ~np.isnan(column)
+    codes = np.unique(column[known])
+    if len(codes) > min(MOST_LABELS, known.sum() / _ROWS_FOR_A_CODE) or 2 * len(codes) > np.ptp(codes):
+        return False
+    spellings = {str(cell).strip() for cell in compress(cells, known.tolist())}
+    return len(set(map(len, spellings))) == 1 and "".join(spellings).isdigit() and not far_codes(codes)
 
 
 def why_text_passes(name: str, counts: Counter[str], rows: int) -> str | None:

@@ -54,7 +54,7 @@ def refuse_codes(grid: Grid, values: Floats, schema: Schema) -> None:
     candidates = [value for value in np.unique(extremes[:, asked]).tolist() if _is_code(value)]
     found: dict[float, int] = {}
     for index in np.flatnonzero(asked & np.isin(extremes, candidates).any(axis=0)).tolist():
-        for code in _far_codes(values[:, index]):
+        for code in far_codes(values[:, index]):
             found.setdefault(code, index)
     if not found:
         return
@@ -91,7 +91,7 @@ def _is_code(value: float) -> bool:
     return math.isfinite(value) and _CODE.fullmatch(str(plain_number(value))) is not None
 
 
-def _far_codes(column: Floats) -> list[float]:
+def far_codes(column: Floats) -> list[float]:
     distinct = np.unique(column[~np.isnan(column)]).tolist()
     # Several codes may stand at each end, such as -999 and -998.
     low, high = 0, len(distinct)

@@ -53,12 +53,15 @@ class Style:
     separator: str = ""
     prefix: str = ""
     suffix: str = ""
+    least_digits: int = 0
+    """Of whole numbers that are padded with zeros."""
 
     def write(self, numbers: Sequence[float], decimals: int | None) -> list[str]:
         """NaN becomes an empty string."""
         places = None if decimals is None else max(decimals, self.least_decimals)
         grouping = "_" if self.separator else ""
-        form = grouping if places is None else f"{grouping}.{places}f"
+        padding = f"0{self.least_digits}" if self.least_digits and places == 0 else ""
+        form = grouping if places is None else f"{padding}{grouping}.{places}f"
         texts = [format(x, form) if abs(x) < 1e16 else repr(x) if x == x else "" for x in numbers]
         if self.decimal != "." or self.separator:
             texts = "\n".join(texts).replace(".", self.decimal).replace("_", self.separator).split("\n")
@@ -76,7 +79,14 @@ def find_style(cells: Iterable[str], decimal: str) -> Style:
         return Style(decimal)
     least = min(0 if match["exponent"] else len(match["fraction"] or "") for match in found)
     separator = max(match["separator"] or "" for match in found)
-    return Style(decimal, min(least, 17), separator, found[0]["prefix"] or "", found[0]["suffix"] or "")
+    digits = (
+        min(len(match["whole"]) for match in found)
+        if any(match["whole"][:1] == "0" for match in found)
+        else 0
+    )
+    return Style(
+        decimal, min(least, 17), separator, found[0]["prefix"] or "", found[0]["suffix"] or "", digits
+    )
 
 
 def to_number(cell: object, decimal: str) -> float:

@@ -81,6 +81,9 @@ def label_codes(grid: Grid, schema: Schema, index: int) -> tuple[Floats, dict[in
         if cell is None or cell != cell:
             continue
         key = label_key(number if number == number else cell)
+        # A spreadsheet drops the zero of code 05, and so does a JSON number.
+        if key not in known and key not in gaps and key.isdigit():
+            key = key.zfill(len(next(iter(known), "")))
         if key in known:
             codes[cell] = known[key]
             spellings.setdefault(known[key], cell)

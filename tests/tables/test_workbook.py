@@ -7,6 +7,7 @@ from functools import partial
 import openpyxl
 import pytest
 from openpyxl.chart import BarChart, Reference
+from openpyxl.worksheet.formula import ArrayFormula
 from python_calamine import CalamineWorkbook
 
 from app.core.errors import TooLargeError, UnknownFormatError
@@ -152,6 +153,12 @@ def with_results(content, results):
         ("=SUM(Orders[[#This Row],[units]:[price]])", "passthrough"),
         ("=Other!A{0}*2", "integer"),
         ("=$C$1+C{0}", "integer"),
+        ("=Sheet!A{0}*'sheet'!B{0}", "passthrough"),
+        ("=B{0}^2", "passthrough"),
+        ("=units*price", "passthrough"),
+        ("=VLOOKUP(A{0},Other!A:B,2,0)", "passthrough"),
+        ("=VLOOKUP(B{0},Other!A:B,2,0)", "integer"),
+        ("=VLOOKUP(B{0},$H$1:$I$9,2,0)", "integer"),
     ],
 )
 def test_formulas_on_other_columns_take_no_part(formula, kind):
@@ -162,6 +169,31 @@ def test_formulas_on_other_columns_take_no_part(formula, kind):
     assert upload_for_json(content, task=inspect)["columns"][2]["type"] == kind
     overruled = upload_for_json(content, {"column_options": {"revenue": {"type": "number"}}}, inspect)
     assert overruled["columns"][2]["type"] == "number"
+
+
+def test_an_array_formula_holds_for_all_of_its_cells():
+    rows = [
+        [None if at == 5 else at, at % 3 + 1, None if at == 7 else at * (at % 3 + 1)] for at in range(2, 12)
+    ]
+    book = workbook([["units", "price", "revenue"], *rows])
+    book.active["C2"] = ArrayFormula("C2:C11", "=A2:A11*B2:B11")
+    content = with_results(saved(book), [6])
+    assert upload_for_json(content, task=inspect)["columns"][2]["type"] == "passthrough"
+    reply = upload(content, {"column_options": {"revenue": {"type": "number"}}})
+    assert (reply.cells_filled, opened(reply.body).active["C7"].value) == (1, None)
+
+
+@pytest.mark.parametrize("spelling", [bytes, SPELLINGS["single quotes"]])
+def test_a_sheet_with_a_button_is_filled(spelling):
+    button = b'<controls xmlns:xdr="urn:drawing"><from><xdr:row>1</xdr:row></from></controls></worksheet>'
+    content = with_part(
+        saved(workbook()),
+        "xl/worksheets/sheet1.xml",
+        lambda xml: spelling(xml.replace(b"</worksheet>", button)),
+    )
+    filled = Package(upload(content, MEAN).body, 10**9).parts["xl/worksheets/sheet1.xml"]
+    assert b"<xdr:row>1</xdr:row>" in filled
+    assert filled.count(b"<v>1.75</v>") == 2
 
 
 def test_a_label_merged_downwards_is_no_gap():

@@ -210,14 +210,52 @@ def test_a_row_that_is_only_called_a_total_is_a_record():
     assert upload(text).cells_filled == 1
 
 
+@pytest.mark.parametrize("questions", [1, 2, 5])
+def test_a_rating_of_average_is_a_record(questions):
+    random = np.random.default_rng(0)
+    for count in (12, 40, 300) * 5:
+        ratings = random.choice(["Poor", "Average", "Good"], count)
+        answers = random.integers(1, 6, (count, questions))
+        lines = [",".join([rating, *map(str, row)]) for rating, row in zip(ratings, answers, strict=True)]
+        text = "\n".join([",".join(["rating", *"abcde"[:questions]]), *lines, "Good" + ",3" * questions])
+        assert upload_for_json(text, task=inspect)["shape"][0] == count + 1
+
+
 def test_codes_with_leading_zeros_are_labels():
     rows = [
         f"{store},{size + at}" for store, size in (("01", 0), ("02", 100), ("10", 200)) for at in range(8)
     ]
     text = "\n".join(["store,size", *rows, ",150\n"])
     assert upload(text).body.decode().splitlines()[-1] in ("02,150", "10,150")
-    reply = fill_new(upload(text, keep_as=STAMP).model.blob, [{"store": "02"}])
-    assert reply["data"][0]["size"] == pytest.approx(103, abs=10)
+    reply = fill_new(upload(text, keep_as=STAMP).model.blob, [{"store": "02"}, {"store": 2}, {"store": "2"}])
+    assert [row["size"] for row in reply["data"]] == pytest.approx([103] * 3, abs=10)
+    bounded = upload_for_json(text, {"column_options": {"store": {"min": 1}}}, inspect)
+    assert bounded["columns"][0]["type"] == "integer"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{hour:02}" for hour in range(24)] * 5,
+        [f"{7 * size:03}" for size in range(40)] * 2,
+        ["07", *["5", "20", "45"] * 9],
+    ],
+    ids=["hours", "measurements", "one typed zero"],
+)
+def test_other_numbers_with_leading_zeros_stay_numbers(cells):
+    text = "\n".join(["a,b", *(f"{cell},{int(cell)}.5" for cell in cells), ",7.5"])
+    assert upload_for_json(text, task=inspect)["columns"][0]["type"] == "integer"
+    written = upload(text).body.decode().splitlines()[-1].split(",")[0]
+    assert written == "7".zfill(min(map(len, cells)))
+
+
+@pytest.mark.parametrize("marker", ["-999", "99"])
+def test_a_marker_among_codes_is_asked_about(marker):
+    text = "\n".join(["store,size", *(f"{store},{at}" for at in range(9) for store in ("01", "02", "10"))])
+    text += f"\n{marker},4\n"
+    assert refusal(upload, text).code == "ambiguous_marker"
+    filled = upload(text, {"missing_values": [int(marker)]}).body.decode()
+    assert filled.splitlines()[-1] in ("01,4", "02,4", "10,4")
 
 
 def test_unix_times_pass_through_in_a_file_and_are_pointed_out_in_json():
@@ -246,3 +284,10 @@ def test_gaps_that_follow_a_label_are_pointed_out():
     settled = fill(rows, **notice["remedies"][0]["options"])
     assert [row["why"] for row in settled["data"]] == [row["why"] for row in rows]
     assert "gaps_follow_label" not in codes(settled)
+
+
+def test_random_gaps_among_many_categories_follow_no_label():
+    random = np.random.default_rng(0)
+    labels = random.choice(list("abcdefgh"), (80, 300)).astype(object)
+    labels[random.random(labels.shape) < 0.3] = None
+    assert "gaps_follow_label" not in codes(fill(labels.tolist(), method="simple"))

@@ -1,6 +1,7 @@
 """The XML of a workbook's parts, and the one spelling of a sheet that `worksheet.py` can search as bytes."""
 
 import re
+from itertools import chain
 from typing import Any
 from xml.parsers import expat
 
@@ -9,7 +10,7 @@ from openpyxl.utils.cell import column_index_from_string, get_column_letter
 
 ERRORS = (etree.LxmlError, expat.ExpatError)
 
-# In a sheet without these, every `<c r="` and `<row r="` is a tag, and there are no other cells or rows.
+# Among cells without these, every `<c r="` and `<row r="` is a tag, and there are no other cells or rows.
 _UNUSUAL = (
     re.compile(rb"<[!?]"),
     re.compile(rb":(?:c|f|v|row|sheetData)[\s/>]"),
@@ -42,7 +43,9 @@ def usual_sheet(xml: bytes) -> bytes:
 
 def _is_usual(xml: bytes, signs: tuple[re.Pattern[bytes], ...] = _UNUSUAL) -> bool:
     start = _DECLARATION.match(xml)
-    return start is not None and not any(sign.search(xml, start.end()) for sign in signs)
+    # Past the cells, a button's anchor has rows of its own.
+    end = xml.find(b"</sheetData") % (len(xml) + 1)
+    return start is not None and not any(sign.search(xml, start.end(), end) for sign in signs)
 
 
 def _respelled(xml: bytes) -> bytes:
@@ -53,7 +56,9 @@ def _respelled(xml: bytes) -> bytes:
     sheet = etree.Element(old.tag, old.attrib, {None: namespace, **others})  # type: ignore[dict-item]
     sheet.extend(old)
     row = column = 0
-    for element in sheet.iter("{*}row", "{*}c"):
+    for element in chain.from_iterable(
+        data.iter("{*}row", "{*}c") for data in sheet.iterfind("{*}sheetData")
+    ):
         if element.prefix:
             raise ValueError("a cell belongs to another namespace")
         attributes: dict[Any, Any] = dict(element.attrib)

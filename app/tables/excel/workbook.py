@@ -12,11 +12,11 @@ from python_calamine import (
     SheetTypeEnum,
 )
 
-from app.core.arrays import Floats, Indices, Mask
+from app.core.arrays import Floats
 from app.core.errors import TooLargeError, UnknownFormatError
 from app.core.notices import Notice
 from app.tables.document import LONG_FORM_NAMES, AddedColumn
-from app.tables.excel.formulas import derived_columns
+from app.tables.excel.formulas import derived_columns, formula_cells
 from app.tables.excel.package import Package
 from app.tables.excel.sheets import Cells, as_labels, first_table, read_sheet, reading_workbook
 from app.tables.excel.worksheet import MOST_COLUMNS, MOST_ROWS, Edit
@@ -154,9 +154,10 @@ def read_workbook(
         position, sheet = first_table(workbook, package, options.sheet, max_cells, max_bytes)
     grid, layout = read_table(SheetRows([as_labels(row) for row in sheet.rows]), options, max_cells)
     locked, notices = sheet.covered[np.ix_(layout.rows, layout.columns)], list(grid.notices)
-    if package is not None and len((found := package.sheet(position).formulas())[0]):
-        formulas = _in_table(*found, layout)
-        grid = replace(grid, derived=derived_columns(package.sheet(position), formulas, layout))
+    if package is not None and len(blocks := package.sheet(position).formulas()):
+        formulas = formula_cells(blocks, layout)
+        derived = derived_columns(package.sheet(position), sheets[position], formulas, grid, layout)
+        grid = replace(grid, derived=derived)
         locked |= formulas
         message = (
             "Formulas keep their old results until they are recalculated. Excel does that on opening; "
@@ -168,14 +169,6 @@ def read_workbook(
         notices.append(Notice("sheet_chosen", message))
     grid = replace(grid, locked=locked, notices=tuple(notices))
     return grid, Workbook(content, package, sheets, position, sheet.rows, layout, max_cells)
-
-
-def _in_table(rows: Indices, columns: Indices, layout: Layout) -> Mask:
-    """These cells of the sheet, as a mask over the table."""
-    inside = np.isin(rows, layout.rows) & np.isin(columns, layout.columns)
-    mask = np.zeros((len(layout.rows), len(layout.columns)), dtype=bool)
-    mask[np.searchsorted(layout.rows, rows[inside]), np.searchsorted(layout.columns, columns[inside])] = True
-    return mask
 
 
 def _edits(rows: Cells, top: int = 0) -> Iterator[Edit]:

@@ -12,7 +12,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 import numpy as np
-from openpyxl.utils.cell import get_column_letter
+from openpyxl.utils.cell import get_column_letter, range_boundaries
 from openpyxl.utils.datetime import to_excel
 
 from app.core.arrays import Indices
@@ -28,6 +28,7 @@ _STRIDE = 1 << 15
 _ROW_END = _STRIDE - 1
 _STYLE = re.compile(rb"""[^>]*?\ss\s*=\s*["'](\d{1,9})["']""")
 _FORMULA = re.compile(rb"<f[^>]*+>([^<]*)")
+_ARRAY = re.compile(rb"""<f(?=[^>]*?\st\s*=\s*["']array)[^>]*?\sref\s*=\s*["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 _SPANS = re.compile(rb"""(<row [^>]*?)\sspans\s*=\s*["'][^"']*["']""")
 _DIMENSION = re.compile(rb"<dimension [^>]*/>")
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -53,10 +54,14 @@ class Worksheet:
         rows, columns = self._cells_with(b"</c")
         return int(rows.max(initial=0)), int(columns.max(initial=0))
 
-    def formulas(self) -> tuple[Indices, Indices]:
-        """Their rows and columns, from 0."""
+    def formulas(self) -> Indices:
+        """The cells that each one covers: left, top, right and bottom, from 0."""
         rows, columns = self._cells_with(b"<f")
-        return rows - 1, columns - 1
+        blocks = [np.stack([columns, rows, columns, rows], axis=1)]
+        # An array formula stands in the first of its cells alone.
+        if len(rows) and (arrays := _ARRAY.findall(self.xml, 0, self._end)):
+            blocks.append(np.array([range_boundaries(cells.decode()) for cells in arrays]))
+        return np.concatenate(blocks) - 1
 
     def formula(self, row: int, column: int) -> str:
         place = np.searchsorted(self._keys, (row + 1) * _STRIDE + column + 1)
