@@ -5,6 +5,8 @@ import { byId } from "./dom.js";
 const KEY = "pyrafill-key";
 const POLL_SECONDS = 0.25;
 
+let question = null;
+
 /** An error reply, as RFC 9457 describes it. */
 export class Problem extends Error {
   constructor({ detail, errors, remedies }) {
@@ -61,10 +63,15 @@ export async function call(path, request = {}, headers = {}) {
     });
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => ({ detail: `The server answered with status ${reply.status}.` }));
-  if (reply.status === 401 && (await askForKey(key ? "The server did not accept that key." : problem.detail))) {
-    return call(path, request, headers);
-  }
+  if (reply.status === 401 && (await hasOtherKey(key, problem.detail))) return call(path, request, headers);
   throw new Problem(problem);
+}
+
+/** Calls that fail together share one question, and a key that was given meanwhile is tried first. */
+function hasOtherKey(refused, detail) {
+  if (sessionStorage.getItem(KEY) !== refused) return true;
+  question ??= askForKey(refused ? "The server did not accept that key." : detail).finally(() => (question = null));
+  return question;
 }
 
 /** Whether a key was given. It is kept until the tab closes. */

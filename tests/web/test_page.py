@@ -242,8 +242,14 @@ def test_it_asks_for_a_key_until_one_is_accepted(page):
         page.get_by_label("Key", exact=True).fill("wrong")
         page.keyboard.press("Enter")
         expect(page.get_by_role("dialog")).to_contain_text("did not accept")
+        # A call with the wrong key is still on its way when the right one is given.
+        held = []
+        page.route("**/v1/methods", lambda route: route.continue_() if held else held.append(route))
+        with page.expect_request("**/v1/methods"):
+            choose(page, SMALL)
         page.get_by_label("Key", exact=True).fill("a-long-enough-key-for-a-test")
-        page.keyboard.press("Enter")
-        choose(page, SMALL)
+        with page.expect_response(lambda reply: reply.ok):
+            page.keyboard.press("Enter")
+        held[0].continue_()
         fill(page)
         assert "7,14\n" in download(page)[1].decode()
