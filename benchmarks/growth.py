@@ -10,7 +10,7 @@ from types import FrameType
 import numpy as np
 import psutil
 
-from app.core import imputer
+from app.core import imputation
 from app.core.arrays import Floats
 from app.core.runtime import Runtime
 from app.tasks.impute import impute
@@ -100,7 +100,7 @@ def _step_seconds(body: bytes) -> list[float]:
     marks = [time.perf_counter()]
 
     def mark(frame: FrameType, event: str, _argument: object) -> None:
-        if frame.f_code is imputer.impute.__code__ and event in ("call", "return"):
+        if frame.f_code is imputation.impute.__code__ and event in ("call", "return"):
             marks.append(time.perf_counter())
 
     sys.setprofile(mark)
