@@ -183,6 +183,12 @@ def test_an_array_formula_holds_for_all_of_its_cells():
     assert (reply.cells_filled, opened(reply.body).active["C7"].value) == (1, None)
 
 
+def test_an_array_formula_past_the_sheet_is_damage():
+    book = workbook([["a", "b"], [1, 2], [None, 4], [3, 6]])
+    book.active["B2"] = ArrayFormula("B2:ZZZZ4", "=A2:A4*2")
+    assert refusal(upload, with_results(saved(book), [2])).code == "invalid_file"
+
+
 @pytest.mark.parametrize("spelling", [bytes, SPELLINGS["single quotes"]])
 def test_a_sheet_with_a_button_is_filled(spelling):
     button = b'<controls xmlns:xdr="urn:drawing"><from><xdr:row>1</xdr:row></from></controls></worksheet>'

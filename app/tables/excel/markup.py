@@ -44,7 +44,8 @@ def usual_sheet(xml: bytes) -> bytes:
 def _is_usual(xml: bytes, signs: tuple[re.Pattern[bytes], ...] = _UNUSUAL) -> bool:
     start = _DECLARATION.match(xml)
     # Past the cells, a button's anchor has rows of its own.
-    end = xml.find(b"</sheetData") % (len(xml) + 1)
+    if (end := xml.find(b"</sheetData")) < 0:
+        end = len(xml)
     return start is not None and not any(sign.search(xml, start.end(), end) for sign in signs)
 
 

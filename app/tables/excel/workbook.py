@@ -152,9 +152,10 @@ def read_workbook(
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = workbook.sheet_names
         position, sheet = first_table(workbook, package, options.sheet, max_cells, max_bytes)
+        blocks = None if package is None else package.sheet(position).formulas()
     grid, layout = read_table(SheetRows([as_labels(row) for row in sheet.rows]), options, max_cells)
     locked, notices = sheet.covered[np.ix_(layout.rows, layout.columns)], list(grid.notices)
-    if package is not None and len(blocks := package.sheet(position).formulas()):
+    if package is not None and blocks is not None and len(blocks):
         formulas = formula_cells(blocks, layout)
         derived = derived_columns(package.sheet(position), sheets[position], formulas, grid, layout)
         grid = replace(grid, derived=derived)
