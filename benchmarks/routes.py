@@ -18,7 +18,7 @@ from app.core.runtime import Runtime
 from app.engine.threads import Threads
 from benchmarks import report
 from benchmarks.client import encode
-from benchmarks.routes_page import page_seconds
+from benchmarks.routes_page import COMPARISON, page_seconds
 from benchmarks.server import started_server
 
 FORMATS = ("JSON", "CSV", "Excel", ".npy", "Parquet")
@@ -26,8 +26,8 @@ FORMATS = ("JSON", "CSV", "Excel", ".npy", "Parquet")
 TABLES = {"macrodata": datasets.macrodata, "randhie": datasets.randhie}
 # This method, and `/v1/approximate` with it, get only the first rows.
 QUADRATIC, QUADRATIC_ROWS = "pyramid_classic", 5000
-# A call is repeated until it has taken so long in all, or five times, and the best counts.
-ENOUGH_SECONDS = 2
+# A call is repeated until it has taken so long in all, or so many times, and the best counts.
+ENOUGH_SECONDS, REPEATS = 2, 5
 
 
 def run(options: report.Options) -> None:
@@ -40,9 +40,13 @@ def run(options: report.Options) -> None:
             table, head = Table(server.client, frame), Table(server.client, frame[:QUADRATIC_ROWS])
             others = [method for method in METHODS if method != QUADRATIC]
             rows = [*map(table.method_row, others), head.method_row(QUADRATIC)]
-            rows += [*table.route_rows(), head.approximation_row()]
+            rows += [
+                *table.route_rows(),
+                head.approximation_row(),
+                (COMPARISON, None, *[None] * len(FORMATS)),
+            ]
             page = page_seconds(server.url, head.files[0], [QUADRATIC])
-            page |= page_seconds(server.url, table.files[0], others)
+            page |= page_seconds(server.url, table.files[0], others, compare=True)
             header = ["{}, {:,} x {}, in ms".format(name, *frame.shape), "core", *FORMATS, "page"]
             in_ms = [
                 [label, *(each and 1000 * each for each in (*seconds, page.get(label.strip("`"))))]
@@ -111,10 +115,15 @@ class Table:
         return self.client.post(path, **request).raise_for_status()
 
     def _as_job(self, path: str, **request: object) -> None:
-        job = self._post(path, headers={"Prefer": "respond-async"}, **request).headers["Location"]
-        while self.client.get(job, params={"wait": 10}).json()["expires_at"] is None:
-            pass
-        self.client.get(f"{job}/result").raise_for_status()
+        self.client.get(f"{_finished_job(self.client, path, **request)}/result").raise_for_status()
+
+
+def _finished_job(client: httpx.Client, path: str, **request: object) -> str:
+    accepted = client.post(path, headers={"Prefer": "respond-async"}, **request).raise_for_status()
+    job = accepted.headers["Location"]
+    while client.get(job, params={"wait": 10}).json()["expires_at"] is None:
+        pass
+    return job
 
 
 def _plain_rows(client: httpx.Client) -> list[tuple[str, float]]:
@@ -123,6 +132,13 @@ def _plain_rows(client: httpx.Client) -> list[tuple[str, float]]:
     calls = {f"`GET {path}`": partial(client.get, path) for path in paths}
     calls["`GET /v1/models/{id}`"] = partial(client.get, models[0])
     calls["`DELETE /v1/models/{id}`"] = lambda: client.delete(models.pop())
+    jobs = [
+        _finished_job(client, "/v1/impute", json={"data": [[1, 2], [2, None], [3, 6]]})
+        for _ in range(REPEATS)
+    ]
+    calls["`GET /v1/jobs/{id}`"] = partial(client.get, jobs[0])
+    calls["`GET /v1/jobs/{id}/result`"] = partial(client.get, f"{jobs[0]}/result")
+    calls["`DELETE /v1/jobs/{id}?discard=true`"] = lambda: client.delete(jobs.pop(), params={"discard": True})
     return [
         (name, 1000 * _seconds(lambda call=call: call().raise_for_status())) for name, call in calls.items()
     ]
@@ -130,7 +146,7 @@ def _plain_rows(client: httpx.Client) -> list[tuple[str, float]]:
 
 def _seconds(work: Callable[[], object]) -> float:
     times: list[float] = []
-    while sum(times) < ENOUGH_SECONDS and len(times) < 5:
+    while sum(times) < ENOUGH_SECONDS and len(times) < REPEATS:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

@@ -4,6 +4,8 @@ import shutil
 
 from playwright.sync_api import expect, sync_playwright
 
+COMPARISON = "Compare methods"
+
 # From the next such event until the progress bar has gone and the browser has drawn the next frame.
 _STOPWATCH = """type => {
   window.elapsed = new Promise((resolve) => addEventListener(type, ({ timeStamp }) => {
@@ -15,7 +17,7 @@ _STOPWATCH = """type => {
 }"""
 
 
-def page_seconds(url: str, csv: bytes, methods: list[str]) -> dict[str, float]:
+def page_seconds(url: str, csv: bytes, methods: list[str], compare: bool = False) -> dict[str, float]:
     """From the click to the drawn result, with its file ready. For `/v1/inspect`, from choosing the file."""
     if not (chromium := shutil.which("chromium")):
         return {}
@@ -39,4 +41,6 @@ def page_seconds(url: str, csv: bytes, methods: list[str]) -> dict[str, float]:
         for name in methods:
             page.select_option("#method", name)
             seconds[name] = timed("click", page.locator("#fill").click)
+        if compare:
+            seconds[COMPARISON] = timed("click", page.locator("#compare").click)
     return seconds
